@@ -6,13 +6,13 @@ An unchanged prediction is as right or wrong as before, so labels spent on one t
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
 from ugprompt.errors import InputError
+from ugprompt.report import Change, Gain
 
 FORMAT = 1
 GRID_POINTS = 4001
@@ -51,29 +51,6 @@ class Changes:
         if version != FORMAT:
             raise InputError(f"The audit file has format {version}; this version reads {FORMAT}.")
         return cls(items, classes, bool(independent), **arrays)
-
-
-class Change(BaseModel):
-    id: int = Field(description="The key under which to send its true class.")
-    item: int = Field(description="Position among the job's items: graphs, or entries of `nodes`.")
-    label: int | None = Field(description="With independent labels: which one. Answer 0 or 1.")
-    before: int
-    after: int
-
-
-class Gain(BaseModel):
-    """Accuracy with the prompt minus accuracy without, on the job's items. 0.01 is one point."""
-
-    gain: float
-    low: float
-    high: float
-    confidence: float
-    verdict: Literal["better", "worse", "undecided"]
-    labelled: int
-    fixed: int = Field(description="Labelled predictions that the prompt made right.")
-    broken: int = Field(description="Labelled predictions that the prompt made wrong.")
-    changed: int
-    predictions: int
 
 
 def decisions(scores: np.ndarray, independent: bool) -> np.ndarray:

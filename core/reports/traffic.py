@@ -7,11 +7,11 @@ from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
-from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
 from core.graphs.graphs import Graphs
 from ugprompt.errors import InputError
+from ugprompt.report import Drift, Signal
 
 FORMAT = 1
 DRIFT_THRESHOLD = 0.25  # deviations, beyond sampling noise
@@ -66,22 +66,6 @@ class Summary:
         return cls(count, features, arrays["sums"])
 
 
-class Signal(BaseModel):
-    kind: Literal["feature", "size", "score"]
-    name: str
-    score: float
-    fitted_mean: float
-    seen_mean: float
-
-
-class Drift(BaseModel):
-    score: float = Field(description="The largest move of a signal beyond noise, in deviations.")
-    threshold: float = DRIFT_THRESHOLD
-    drifted: bool
-    items: int = Field(description=f"Items seen. Below {LEAST_ITEMS}, the score is 0.")
-    signals: list[Signal] = Field(description="Those past the threshold, largest first.")
-
-
 def drift(
     fitted: Summary,
     seen: Summary,
@@ -90,7 +74,9 @@ def drift(
 ) -> Drift:
     """Score the move of each signal's mean and mean square, less what chance would explain."""
     if min(seen.count, fitted.count) < LEAST_ITEMS:
-        return Drift(score=0, drifted=False, items=seen.count, signals=[])
+        return Drift(
+            score=0, threshold=DRIFT_THRESHOLD, drifted=False, items=seen.count, signals=[]
+        )
     (old, old_variance), (new, new_variance) = fitted.moments(), seen.moments()
     # The larger variance, or a rare feature that one side has not met yet would raise an alarm.
     # The floor keeps the rounding of a constant from counting as a move.
@@ -103,7 +89,13 @@ def drift(
             kind, name = _describe(index, fitted.features, feature_names, class_names)
             means = {"fitted_mean": old[0, index], "seen_mean": new[0, index]}
             signals.append(Signal(kind=kind, name=name, score=scores[index], **means))
-    return Drift(score=scores.max(), drifted=bool(signals), items=seen.count, signals=signals)
+    return Drift(
+        score=scores.max(),
+        threshold=DRIFT_THRESHOLD,
+        drifted=bool(signals),
+        items=seen.count,
+        signals=signals,
+    )
 
 
 def noise_allowance(tests: int) -> float:

@@ -1,4 +1,7 @@
-"""What a job tells its user. No field holds NaN, and none grows with the items or the features."""
+"""What the service tells of a prompt: its report, its audit, and the drift of its traffic.
+
+No field holds NaN, and none grows with the number of items or features.
+"""
 
 from typing import Literal
 
@@ -94,3 +97,42 @@ class Report(Section):
     candidates: list[Candidate]
     curves: list[Curve]
     projection: Projection
+
+
+class Change(Section):
+    id: int = Field(description="The key under which to send its true class.")
+    item: int = Field(description="Position among the job's items: graphs, or entries of `nodes`.")
+    label: int | None = Field(description="With independent labels: which one. Answer 0 or 1.")
+    before: int
+    after: int
+
+
+class Gain(Section):
+    """Accuracy with the prompt minus accuracy without, on the job's items. 0.01 is one point."""
+
+    gain: float
+    low: float
+    high: float
+    confidence: float
+    verdict: Literal["better", "worse", "undecided"]
+    labelled: int
+    fixed: int = Field(description="Labelled predictions that the prompt made right.")
+    broken: int = Field(description="Labelled predictions that the prompt made wrong.")
+    changed: int
+    predictions: int
+
+
+class Signal(Section):
+    kind: Literal["feature", "size", "score"]
+    name: str
+    score: float
+    fitted_mean: float
+    seen_mean: float
+
+
+class Drift(Section):
+    score: float = Field(description="The largest move of a signal beyond noise, in deviations.")
+    threshold: float
+    drifted: bool
+    items: int = Field(description="Items seen. The score stays 0 while they are too few.")
+    signals: list[Signal] = Field(description="Those past the threshold, largest first.")
