@@ -14,3 +14,11 @@ class LimitError(InputError):
 
     def __init__(self, message: str, code: str = "limit_exceeded") -> None:
         super().__init__(message, code)
+
+
+class DetailedInputError(InputError):
+    """Carries what is known so far as JSON, for the user to complete."""
+
+    def __init__(self, message: str, code: str, details: dict[str, object]) -> None:
+        super().__init__(message, code)
+        self.details = details
