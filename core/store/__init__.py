@@ -1,0 +1,1 @@
+"""Everything that outlives a process: rows, files and the job queue. Imports no torch."""
