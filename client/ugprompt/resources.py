@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from ugprompt.report import Change, Drift, Gain, Report
 
 Item = TypeVar("Item")
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -76,8 +78,9 @@ class Job(BaseModel):
     prompt: str | None
     config: dict[str, Any]
     progress: Progress
-    report: dict[str, Any] | None = None
+    report: Report | None = None
     error: str | None
+    error_code: str | None = None
     attempts: int
     created_at: datetime
     started_at: datetime | None
@@ -105,3 +108,46 @@ class Release(BaseModel):
     prompt: str
     action: str
     created_at: datetime
+
+
+class DeploymentDrift(BaseModel):
+    """Recent traffic against the data that the prompt was fitted on."""
+
+    deployment: str
+    prompt: str
+    items: int
+    drift: Drift | None = Field(description="Null for a prompt that has no summary of its data.")
+
+
+class Drawing(BaseModel):
+    """An item's graph, or for nodes their neighbourhood, numbered from 0."""
+
+    nodes: int
+    edges: list[tuple[int, int]] = Field(description="Each once, whatever its direction.")
+    focus: list[int] = Field(description="The nodes that a node or edge item is about.")
+    truncated: bool
+
+
+class AuditItem(Change):
+    name: str | None = Field(description="The user's own id of the graph or node.")
+    graph: Drawing | None = Field(description="Null once the job's dataset is deleted.")
+
+
+class AuditSample(BaseModel):
+    """A random sample of the predictions that a prompt changed."""
+
+    predictions: int
+    changed: int
+    independent: bool = Field(description="Each item is about one label, and takes 0 or 1.")
+    class_names: list[str]
+    items: list[AuditItem]
+    gain: Gain | None = Field(description="From the labels that were posted last.")
+
+
+class Method(BaseModel):
+    name: str
+    summary: str
+    labels: Literal["optional", "required", "unused"]
+    needs_model: bool
+    needs_head: bool
+    settings: dict[str, Any] = Field(description="The JSON Schema of its `hyperparameters`.")
