@@ -1,0 +1,87 @@
+"""CPU loops for the index work that would take torch a dozen calls each.
+
+The signatures are fixed, so that they compile at import and never inside a request.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def _kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return numba.njit(signature, cache=True, nogil=True)
+
+
+@_kernel("(int32[::1], int64)")
+def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: where each key's group starts, and the order of the entries."""
+    starts = np.zeros(count + 2, np.int32)
+    for key in keys:
+        starts[key + 2] += 1
+    for key in range(count):
+        starts[key + 2] += starts[key + 1]
+    order = np.empty(len(keys), np.int32)
+    for entry, key in enumerate(keys):
+        order[starts[key + 1]] = entry
+        starts[key + 1] += 1
+    return starts[:-1], order
+
+
+@_kernel("(int32[::1], int64)")
+def owners(starts: np.ndarray, count: int) -> np.ndarray:
+    """The group of each entry."""
+    out = np.empty(count, np.int32)
+    for key in range(len(starts) - 1):
+        for entry in range(starts[key], starts[key + 1]):
+            out[entry] = key
+    return out
+
+
+@_kernel("(int64[::1], int64[::1])")
+def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of the chosen groups, and where each group starts among them."""
+    new_starts = np.zeros(len(chosen) + 1, np.int64)
+    for position, key in enumerate(chosen):
+        new_starts[position + 1] = new_starts[position] + starts[key + 1] - starts[key]
+    entries = np.empty(new_starts[-1], np.int64)
+    for position, key in enumerate(chosen):
+        for step in range(starts[key + 1] - starts[key]):
+            entries[new_starts[position] + step] = starts[key] + step
+    return entries, new_starts
+
+
+@_kernel("(int32[::1], int32[::1], float32[::1], int64[::1])")
+def diagonal_blocks(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The part of a block-diagonal CSR matrix on `rows`, which must cover whole blocks."""
+    new_starts = np.zeros(len(rows) + 1, np.int32)
+    for position, row in enumerate(rows):
+        new_starts[position + 1] = new_starts[position] + starts[row + 1] - starts[row]
+    new_columns = np.empty(new_starts[-1], np.int32)
+    new_values = np.empty(new_starts[-1], np.float32)
+    filled = 0
+    for position, row in enumerate(rows):
+        for entry in range(starts[row], starts[row + 1]):
+            new_columns[filled] = columns[entry] + position - row
+            new_values[filled] = values[entry]
+            filled += 1
+    return new_starts, new_columns, new_values
+
+
+@_kernel("(float32[::1], float64, uint64)")
+def drop(values: np.ndarray, rate: float, seed: int) -> np.ndarray:
+    """Zeroes each entry with probability `rate`.
+
+    An entry's random number is the SplitMix64 hash of its position, so the loop vectorizes.
+    """
+    out = np.empty_like(values)
+    bar = np.uint64(rate * 2.0**32)
+    for position in range(len(values)):
+        z = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[position] = values[position] if z >> np.uint64(32) >= bar else 0
+    return out

@@ -1,0 +1,114 @@
+"""UGPrompt, as in "Unsupervised Prompting for Graph Neural Networks"."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from core.engine import Adam, Batch, Features, masked, without_edges
+from core.methods.discriminator import Discriminator
+from core.methods.loop import fit
+from core.methods.task import Method, Result, Settings, Task
+from core.methods.thresholds import ClassWiseThreshold, FixedThreshold
+from core.prompts import Adapter, InputPrompt, TokenPrompt
+
+
+class UGPromptSettings(Settings):
+    epochs: int = Field(50, ge=1, le=10_000)
+    batch_size: int | None = Field(
+        None, ge=1, le=10**7, description="32 graphs, or all the nodes of a node classifier."
+    )
+    learning_rate: float = Field(0.001, gt=0, le=10)
+    weight_decay: float = Field(0.0, ge=0, le=100)
+    tokens: int = Field(20, ge=1, le=1024)
+    augmentation: Literal["features", "edges"] = Field("features", description="What masks hide.")
+    weak_mask: float = Field(0.1, ge=0, lt=1, description="For the view that gives pseudo-labels.")
+    strong_mask: float = Field(0.3, ge=0, lt=1, description="For the view that is prompted.")
+    threshold: float = Field(0.7, ge=0, le=1, description="The confidence of a pseudo-label.")
+    class_wise_threshold: bool = Field(False, description="Lower it for rare classes (FlexMatch).")
+    diversity_weight: float = Field(1.0, ge=0, le=1000)
+    adversarial_weight: float = Field(0.5, ge=0, le=1000)
+    unlabeled_weight: float = Field(1.0, ge=0, le=1000, description="Counts only with labels.")
+
+
+class Trainer(nn.Module):
+    """One step of Algorithm 1."""
+
+    def __init__(self, task: Task, settings: UGPromptSettings, prompt: Adapter) -> None:
+        super().__init__()
+        model, rate = task.model, settings.learning_rate
+        self.model, self.labels, self.settings = model, task.labels, settings
+        self.prompt = prompt.to(model.device)
+        self.optimizer = Adam(prompt.parameters(), rate, settings.weight_decay)
+        self.confident: FixedThreshold | ClassWiseThreshold = FixedThreshold(settings.threshold)
+        if settings.class_wise_threshold:
+            shape = len(task.items), model.program.classes or 0
+            self.confident = ClassWiseThreshold(settings.threshold, *shape).to(model.device)
+        self.discriminator = None
+        if settings.adversarial_weight:
+            self.discriminator = Discriminator(model.embedding_width, rate, model.device)
+
+    def step(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
+        losses = self.losses(batch, positions)
+        total = losses["consistency"].add(losses["diversity"], alpha=self.settings.diversity_weight)
+        if self.discriminator:
+            total = total.add(losses["adversarial"], alpha=self.settings.adversarial_weight)
+        self.optimizer.minimize(total)  # Eq. 7
+        return {"total": total, **losses}
+
+    def losses(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
+        """The terms of Eq. 7, after the discriminator has taken its own step."""
+        x = self.model.features(batch)
+        with torch.no_grad():
+            weak = self.model.run(*self._view(batch, x, self.settings.weak_mask))
+            confidence, pseudo_labels = weak.logits.softmax(1).max(1)  # Eq. 2
+            confident = self.confident.forward(confidence, pseudo_labels, positions)
+        strong = self.prompt.forward(self.model, *self._view(batch, x, self.settings.strong_mask))
+        log_scores = strong.logits.log_softmax(1)
+
+        consistency = _cross_entropy(log_scores, torch.where(confident, pseudo_labels, -1))  # Eq. 3
+        if self.labels is not None:  # Eq. 8
+            supervised = _cross_entropy(log_scores, self.labels[positions])
+            consistency = supervised + self.settings.unlabeled_weight * consistency
+        shares = log_scores.exp().mean(0)
+        losses = {
+            "consistency": consistency / len(positions),
+            "diversity": shares.dot((shares + 1e-12).log()),  # Eq. 4
+        }
+        if self.discriminator:
+            losses["discriminator"] = self.discriminator.learn(weak.embedding, strong.embedding)
+            losses["adversarial"] = self.discriminator.loss(strong.embedding)
+        return losses
+
+    def _view(self, batch: Batch, x: Features, rate: float) -> tuple[Batch, Features]:
+        if self.settings.augmentation == "edges":
+            return without_edges(batch, rate), x
+        return batch, masked(x, rate)
+
+
+def _cross_entropy(log_scores: Tensor, labels: Tensor) -> Tensor:
+    return F.nll_loss(log_scores, labels, ignore_index=-1, reduction="sum")
+
+
+def fit_prompt(task: Task, settings: UGPromptSettings, prompt: Adapter) -> None:
+    trainer = Trainer(task, settings, prompt)
+    simple = isinstance(prompt, InputPrompt) and settings.augmentation == "features"
+    fixed = simple and task.model.reach is not None
+    fit(task, trainer.step, trainer, settings.epochs, settings.batch_size, fixed_shapes=fixed)
+
+
+def train(task: Task, settings: UGPromptSettings) -> Result:
+    prompt = TokenPrompt(task.model.prompt_width, settings.tokens)
+    fit_prompt(task, settings, prompt)
+    return Result(
+        prompt, "The prompt was trained as asked. This method does not check that it helps."
+    )
+
+
+UGPROMPT = Method(
+    "UGPrompt as published: consistency training of a token prompt, with no guard against harm.",
+    UGPromptSettings,
+    train,
+)

@@ -1,0 +1,100 @@
+"""Inference (UGPrompt, Algorithm 2): the prompt, then the frozen model, with no augmentation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.engine import Batch, Features, FrozenModel, Items, Output, items_of
+from core.graphs import Graphs
+from core.prompts import Adapter, InputPrompt
+from ugprompt.errors import InputError
+
+Request = tuple[Adapter | None, Graphs]
+
+
+def _run(model: FrozenModel, adapter: Adapter | None, batch: Batch) -> Output:
+    return model.run(batch) if adapter is None else adapter.forward(model, batch)
+
+
+@torch.no_grad()
+def outputs(model: FrozenModel, adapter: Adapter | None, items: Items) -> Output:
+    """The embedding and the logits of every item. The nodes' embeddings are not kept."""
+    blocks = [_run(model, adapter, batch)[1:] for batch in items.blocks()]
+    embedding, logits = zip(*blocks, strict=True)
+    all_logits = None if logits[0] is None else torch.cat(logits)
+    return Output(torch.empty(0), torch.cat(embedding), all_logits)
+
+
+def probabilities(model: FrozenModel, adapter: Adapter | None, logits: Tensor | None) -> Tensor:
+    if logits is None:
+        raise InputError("This model has no head, so only a few-shot prompt can give it classes.")
+    own_classes = adapter is not None and adapter.class_names is not None
+    return logits.softmax(1) if own_classes else model.probabilities(logits)
+
+
+@torch.no_grad()
+def score_items(model: FrozenModel, adapter: Adapter | None, items: Items) -> np.ndarray:
+    blocks = [
+        probabilities(model, adapter, _run(model, adapter, batch).logits)
+        for batch in items.blocks()
+    ]
+    return _checked(torch.cat(blocks).cpu().numpy())
+
+
+def score(
+    model: FrozenModel, adapter: Adapter | None, graphs: Graphs, hops: int | None = None
+) -> np.ndarray:
+    """[items, classes]. A prompt that was trained on subgraphs brings its own `hops`."""
+    if adapter is None:
+        return score_items(model, None, items_of(model, graphs, hops))
+    hops = adapter.hops if hops is None else hops
+    return score_items(model, adapter, items_of(model, graphs, hops, adapter.margin))
+
+
+def score_together(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarray]:
+    """Scores small requests in one pass, each with its own prompt. An error is about any of them."""
+    shared = [index for index, request in enumerate(requests) if _can_share(model, *request)]
+    scores = dict(zip(shared, _one_pass(model, [requests[i] for i in shared]), strict=True))
+    return [scores[i] if i in scores else score(model, *r) for i, r in enumerate(requests)]
+
+
+def _can_share(model: FrozenModel, adapter: Adapter | None, graphs: Graphs) -> bool:
+    whole_graphs = model.program.task == "graph" and graphs.nodes is None and graphs.pairs is None
+    input_only = adapter is None or (isinstance(adapter, InputPrompt) and adapter.hops is None)
+    return whole_graphs and input_only and isinstance(graphs.x, np.ndarray)
+
+
+@torch.inference_mode()
+def _one_pass(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarray]:
+    if not requests:
+        return []
+    adapters, parts = zip(*requests, strict=True)
+    batch = Batch.of(Graphs.concat(parts), model.device)
+    x = model.features(batch)
+    if all(adapter is adapters[0] for adapter in adapters):
+        x = _prompted(adapters[0], x)
+    else:
+        pieces = x.dense().split([part.x.shape[0] for part in parts])
+        own = zip(adapters, pieces, strict=True)
+        x = Features(torch.cat([_prompted(a, Features(piece)).dense() for a, piece in own]))
+    scores = _checked(probabilities(model, None, model.run(batch, x).logits).cpu().numpy())
+    results, start = [], 0
+    for part in parts:
+        results.append(scores[start : (start := start + part.count)])
+    return results
+
+
+def _prompted(adapter: InputPrompt | None, x: Features) -> Features:
+    return x if adapter is None else adapter.prompt(x)
+
+
+def _checked(scores: np.ndarray) -> np.ndarray:
+    if not np.isfinite(scores).all():
+        item = np.flatnonzero(~np.isfinite(scores).all(axis=1))[0]
+        raise InputError(
+            f"The model's output overflows on item {item}. Are its features on the right scale?",
+            "scores_not_finite",
+        )
+    return scores
