@@ -13,7 +13,7 @@ from core.store.database import Database
 from core.store.tables import Blob
 
 
-class DamagedBlobError(OSError):
+class DamagedBlobError(Exception):
     """A stored file is missing, or is not what was written."""
 
 

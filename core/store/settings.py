@@ -28,17 +28,20 @@ class Settings(BaseSettings):
 
     default_queue: Queue = "cpu"
     worker_queues: Annotated[tuple[Queue, ...], NoDecode] = QUEUES
-    lease_seconds: PositiveFloat = 20
+    trainer_niceness: int = Field(10, ge=0, le=19)
+    lease_seconds: PositiveFloat = 15
     max_attempts: PositiveInt = 3
     drain_seconds: PositiveFloat = 20
     orphan_seconds: PositiveFloat = 24 * 3600
 
     max_upload_bytes: ByteSize = ByteSize(4 * GIB)
-    max_unpacked_bytes: ByteSize = ByteSize(8 * GIB)
+    max_unpacked_bytes: ByteSize = ByteSize(4 * GIB)
     max_predict_bytes: ByteSize = ByteSize(256 * MIB)
-    max_nodes: PositiveInt = 50_000_000
-    max_edges: PositiveInt = 200_000_000
-    max_features: PositiveInt = 1_000_000
+    max_cache_bytes: ByteSize = ByteSize(2 * GIB)
+    max_graphs: PositiveInt = 2_000_000
+    max_nodes: PositiveInt = 30_000_000
+    max_edges: PositiveInt = 100_000_000
+    max_features: PositiveInt = 100_000
     max_queued_jobs: PositiveInt = 1000
     max_waiting_predictions: PositiveInt = 1024
     max_job_seconds: PositiveFloat = 6 * 3600

@@ -3,13 +3,17 @@
 from datetime import timedelta
 from functools import cached_property
 
+from obstore.exceptions import BaseError as StorageError
 from obstore.store import LocalStore, ObjectStore, from_url
-from sqlalchemy import URL
+from sqlalchemy import URL, exc
 
 from core.store.blobs import Blobs
 from core.store.database import Database
 from core.store.settings import Settings
 from core.store.wakeups import PipeWakeups, Wakeups
+
+# What a database or storage raises while it is away or full. The same call may work later.
+OUTAGES = (exc.OperationalError, exc.InternalError, exc.TimeoutError, StorageError, OSError)
 
 
 class Store:
@@ -21,7 +25,7 @@ class Store:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.scratch = folder / "tmp"  # for uploads and downloads; the sweep clears leftovers
         self.scratch.mkdir(exist_ok=True)
-        self.pipe = folder / "wakeups"
+        self.pipe = PipeWakeups(folder / "wakeups")
         self.database = Database(
             settings.database_url or URL.create("sqlite", database=str(folder / "ugprompt.db"))
         )
@@ -35,7 +39,7 @@ class Store:
     @cached_property
     def wakeups(self) -> Wakeups:
         if not self.settings.broker_url:
-            return PipeWakeups(self.pipe)
+            return self.pipe
         from core.store.broker import CeleryWakeups  # the embedded mode never imports Celery
 
         return CeleryWakeups(self.settings.broker_url)
@@ -44,9 +48,12 @@ class Store:
 def _storage_at(url: str) -> ObjectStore:
     if url.startswith("file:"):
         return LocalStore.from_url(url, mkdir=True)
-    # The default timeout covers the whole body, and would cut off a large download.
     return from_url(
         url,
-        client_options={"timeout": timedelta(hours=1), "read_timeout": timedelta(seconds=30)},
+        client_options={
+            "allow_http": True,  # only where AWS_ENDPOINT_URL itself says http://
+            "timeout": timedelta(hours=1),  # it covers a whole download
+            "read_timeout": timedelta(seconds=30),
+        },
         retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=15)},
     )

@@ -1,7 +1,9 @@
 """Tells idle workers to look at the queue. A lost wake-up only delays a job until the sweep."""
 
 import os
-from contextlib import suppress
+import selectors
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,19 +19,47 @@ class Wakeups(Protocol):
 
 
 class PipeWakeups:
-    """A named pipe that the embedded worker reads."""
+    """A named pipe, through which any API process reaches the embedded worker at once."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
 
     def send(self, queue: Queue) -> None:
-        # No pipe, no reader or a full pipe: the worker is not waiting, and will look by itself.
-        with suppress(OSError):
-            pipe = os.open(self.path, os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(pipe, b"!")
-            finally:
-                os.close(pipe)
+        self.ring()
 
     def top_up(self, queue: Queue, queued_jobs: int) -> None:
-        self.send(queue)
+        """None are ever missing: the embedded worker also polls."""
+
+    def ring(self) -> None:
+        self._write(b"!")
+
+    def has_listener(self) -> bool:
+        return self._write(b"")
+
+    @contextmanager
+    def listening(self) -> Iterator[Callable[[float], None]]:
+        """Yields a function that waits for a wake-up, for at most so many seconds."""
+        with suppress(FileExistsError):
+            os.mkfifo(self._path, 0o600)
+        # Open for writing too, or the pipe would read as closed between two senders.
+        with self._path.open("r+b", buffering=0) as pipe, selectors.PollSelector() as selector:
+            selector.register(pipe, selectors.EVENT_READ)
+            os.set_blocking(pipe.fileno(), False)
+
+            def wait(seconds: float) -> None:
+                selector.select(seconds)
+                pipe.read()
+
+            try:
+                yield wait
+            finally:
+                self._path.unlink(missing_ok=True)
+
+    def _write(self, data: bytes) -> bool:
+        try:
+            # Without a listener, opening fails at once.
+            with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:
+                pipe.write(data)
+        except OSError:
+            return False
+        return True
