@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from core.engine import Batch, FrozenModel, items_of
+from core.engine import FrozenModel, items_of
 from core.graphs import Graphs
 from core.scoring import outputs
 from ugprompt.errors import InputError
@@ -11,31 +11,28 @@ from ugprompt.profile import Profile
 from ugprompt.program.schema import Program
 
 
-def item_rows(model: FrozenModel, graphs: Graphs) -> tuple[np.ndarray | csr_array, np.ndarray]:
-    """The features at the prompt site, item after item, and how many rows each item owns."""
-    x = graphs.x
-    if model.program.categorical or model.program.scaler:
-        x = model.features(Batch.of(graphs, model.device)).dense().cpu().numpy()
-    if graphs.nodes is not None:
-        return x[graphs.nodes], np.ones(len(graphs.nodes), np.int64)
-    if model.program.task == "node":
-        return x, np.ones(x.shape[0], np.int64)
-    return x, np.diff(graphs.ptr)
+def item_rows(program: Program, graphs: Graphs) -> tuple[np.ndarray | csr_array, np.ndarray]:
+    """The raw features, item after item, and how many rows each item owns."""
+    nodes = graphs.nodes if graphs.pairs is None else graphs.pairs[0]
+    if nodes is None and program.task == "graph":
+        return graphs.x, np.diff(graphs.ptr)
+    x = graphs.x if nodes is None else graphs.x[nodes]
+    return x, np.ones(x.shape[0], np.int64)
 
 
-def make_profile(model: FrozenModel, reference: Graphs) -> Profile:
-    if model.program.classes is None:
+def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None) -> Profile:
+    classes, y = model.program.classes, reference.y
+    if classes is None:
         raise InputError("A profile describes a classifier's source, but this model has no head.")
-    if reference.y is None:
-        raise InputError("The reference graphs have no labels. Send them with y.")
-    embedding = outputs(model, None, items_of(model, reference)).embedding.cpu().numpy()
-    x, sizes = item_rows(model, reference)
-    return Profile.of(x, sizes, reference.y, model.program.classes, embedding)
+    if y is None:
+        raise InputError("The reference graphs have no labels. Send them with `y`.")
+    embedding = outputs(model, None, items_of(model, reference, hops)).embedding.cpu().numpy()
+    return Profile.of(*item_rows(model.program, reference), y, classes, embedding)
 
 
 def check_profile(profile: Profile, program: Program) -> None:
     classes, width = profile.feature_mean.shape
-    if classes not in (1, program.classes):
+    if classes != program.classes and program.output != "sigmoid":
         raise InputError(f"The profile has {classes} classes, but the model has {program.classes}.")
-    if not program.categorical and width != program.features:
+    if width != program.features:
         raise InputError(f"The profile has {width} features, but the model has {program.features}.")

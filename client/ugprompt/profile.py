@@ -17,11 +17,15 @@ from ugprompt.errors import InputError
 FORMAT = 1
 # A smaller class is summarized as the whole source is, or its summary would give its items away.
 LEAST_CLASS_ITEMS = 5
+MOST_COMBINATIONS = 16
 
 
 @dataclass(frozen=True)
 class Profile(Columns):
-    """Features at the prompt site and embeddings, by class. Independent labels make one class."""
+    """Raw features and embeddings, by class.
+
+    With independent labels, the common combinations of labels stand in for classes.
+    """
 
     embedding_mean: np.ndarray  # [C, h]
     embedding_covariance: np.ndarray  # [h, h] within classes
@@ -31,8 +35,15 @@ class Profile(Columns):
         cls, x: Any, sizes: np.ndarray, y: np.ndarray, classes: int, embedding: np.ndarray
     ) -> Self:
         """Items own `sizes` consecutive rows of x. Those whose y is -1 are left out."""
+        if len(y) != len(sizes):
+            raise InputError(f"The reference has {len(sizes)} items, but {len(y)} labels in `y`.")
+        if y.max() >= classes:
+            raise InputError(f"The reference has class {y.max()}, but the model has {classes}.")
+        if not np.isfinite(embedding).all():
+            raise InputError("The model overflows on the reference. Is it on the right scale?")
         if y.ndim > 1:
-            y, classes = np.zeros(len(y), np.int64), 1
+            y = _combinations(y)
+            classes = int(y.max()) + 1
         known = y >= 0
         if known.sum() < LEAST_CLASS_ITEMS:
             raise InputError(
@@ -86,3 +97,10 @@ class Profile(Columns):
             array = getattr(self, name)
             if array.shape != shape or array.dtype != np.float32 or not np.isfinite(array).all():
                 raise InputError(f"The profile's {name} must be finite float32 of shape {shape}.")
+
+
+def _combinations(y: np.ndarray) -> np.ndarray:
+    """Numbers the rows of y from the commonest on. All the rare ones share the last number."""
+    _, combination, counts = np.unique(y == 1, axis=0, return_inverse=True, return_counts=True)
+    rank = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.minimum(rank[combination.ravel()], MOST_COMBINATIONS - 1)

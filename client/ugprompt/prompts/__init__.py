@@ -1,12 +1,24 @@
 """Input prompts, and the file that holds any adapter."""
 
 from ugprompt.prompts.adapter import Adapter, Identity, InputPrompt
+from ugprompt.prompts.feature_map import FeatureMap
 from ugprompt.prompts.features import Features
+from ugprompt.prompts.offset import OffsetPrompt
 from ugprompt.prompts.tokens import TokenPrompt
 
 INPUT_PROMPTS: list[type[InputPrompt]] = [
     Identity,
     TokenPrompt,
+    OffsetPrompt,
+    FeatureMap,
 ]
 
-__all__ = ["INPUT_PROMPTS", "Adapter", "Features", "Identity", "InputPrompt", "TokenPrompt"]
+__all__ = [
+    "INPUT_PROMPTS",
+    "Adapter",
+    "FeatureMap",
+    "Features",
+    "Identity",
+    "InputPrompt",
+    "TokenPrompt",
+]

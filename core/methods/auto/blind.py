@@ -1,0 +1,51 @@
+"""The repair of feature drift from codings alone, judged by what the model then says."""
+
+import numpy as np
+import torch
+
+from core.methods.auto.codings import recode
+from core.methods.auto.sample import Sample, Trial
+from core.prompts import Identity, InputPrompt
+
+NAME = "Restore the usual coding"
+# In units of the largest entropy.
+LEAST_RISE, MOST_FALL = 0.03, 0.02
+
+
+def restore_codings(sample: Sample) -> Trial:
+    """A drift tends to push all items to one class, so a repair must tell them apart again.
+
+    That alone would prove nothing, as class shares move it too. But the repair comes from the
+    features' values and is not trained on the model's outputs, so they are a fair witness.
+    """
+    repair = recode(sample.columns, sample.model.program.scaler)
+    changed = int(repair.changed.sum())
+    if not changed:
+        return Trial(NAME, "No feature's values betray a drift.")
+    prompt = repair.prompt(sample.model)
+    balance, information = rises = _signs(sample, prompt) - _signs(sample, Identity())
+    kept = bool(rises.min() > -MOST_FALL and rises.max() > LEAST_RISE)
+    found = f"{changed} of {len(repair.gain)} features are not coded as such features usually are"
+    reason = (
+        f"{found}. With the usual coding the model tells the items apart better."
+        if kept
+        else f"{found}, but the model's outputs do not confirm that it knew another coding."
+    )
+    evidence = {"features": changed, "balance_rise": balance, "information_rise": information}
+    return Trial(NAME, reason, prompt, kept, evidence)
+
+
+def _signs(sample: Sample, prompt: InputPrompt) -> np.ndarray:
+    """How near the mean scores are to the prior, and how much an item's scores differ from them."""
+    scores = sample.model.probabilities(sample.run(prompt).logits).double().cpu()
+    prior = sample.task.class_prior
+    if sample.model.independent:
+        scores, prior = torch.stack([scores, 1 - scores], dim=-1), None
+    classes, mean = scores.shape[-1], scores.mean(0)
+    expected = torch.full((classes,), 1 / classes) if prior is None else torch.from_numpy(prior)
+    signs = -_divergence(mean, expected), _divergence(scores, mean)
+    return np.array(signs) / np.log(classes)
+
+
+def _divergence(p: torch.Tensor, q: torch.Tensor) -> float:
+    return float((p.xlogy(p) - p.xlogy(q.clamp(min=1e-4))).sum(-1).mean())
