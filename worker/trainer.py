@@ -17,25 +17,18 @@ class TrainerDiedError(Exception):
     pass
 
 
-def start_module(
-    module: str, argument: int, settings: Settings, descriptors: tuple[int, ...] = ()
-) -> subprocess.Popen[bytes]:
-    # Celery's pool processes may not start multiprocessing's. -P keeps a `core.py` in the
-    # working directory from shadowing ours.
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, str(argument)],
-        pass_fds=descriptors,
-        stdin=subprocess.DEVNULL,
-        env=os.environ | settings.environment(),
-    )
-
-
 class Trainer:
     def __init__(self, settings: Settings) -> None:
         self._connection, theirs = Pipe()
         with theirs:
-            descriptor = theirs.fileno()
-            self._process = start_module("worker.child", descriptor, settings, (descriptor,))
+            # Celery's pool processes may not start multiprocessing's. -P keeps a `core.py` in
+            # the working directory from shadowing ours.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "worker.child", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                env=os.environ | settings.environment(),
+            )
         self._usage = psutil.Process(self._process.pid)
         self.warm_bytes: int | None = None  # its memory before the first job
 

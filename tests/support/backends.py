@@ -53,8 +53,8 @@ class Postgres(Backend):
     def url(self, database="postgres"):
         return f"postgresql://ugprompt@{HOST}:{self.port}/{database}"
 
-    def new_database(self):
-        name = f"test_{secrets.token_hex(4)}"
+    def new_database(self, name=None):
+        name = name or f"test_{secrets.token_hex(4)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
