@@ -98,6 +98,16 @@ class Report(Section):
     curves: list[Curve]
     projection: Projection
 
+    def __str__(self) -> str:
+        from ugprompt import display, views
+
+        return display.to_text(views.report_blocks(self))
+
+    def _repr_html_(self) -> str:
+        from ugprompt import display, views
+
+        return display.to_html(views.report_blocks(self))
+
 
 class Change(Section):
     id: int = Field(description="The key under which to send its true class.")

@@ -1,0 +1,51 @@
+"""Adapts the demo's model over HTTP, and prints what came of it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+
+from app.demo.data import generate, prepare, read_tu_folder
+from app.demo.service import temporary_service
+from ugprompt import Client
+from ugprompt.display import Block, to_terminal
+
+CASES = {
+    "": "Every feature is rescaled, as by another instrument",
+    "sparser-": "The graphs are a little sparser, and the features are as in training",
+}
+
+
+def tell(data: Path | None, out: Path) -> None:
+    console = Console()
+    random = np.random.default_rng(0)
+    graphs = read_tu_folder(data) if data else generate(random)
+    origin = f"graphs of {data}" if data else "generated graphs (not real data)"
+    with temporary_service() as service:
+        console.print(to_terminal([f"Training a small GCN on half of {graphs.count:,} {origin}."]))
+        prepare(graphs, out, random)
+        with console.status("Starting the service"):
+            service.wait_until_ready()
+        with Client(service.url) as client:
+            config = json.loads((out / "config.json").read_text())
+            model = client.add_checkpoint(out / "checkpoint.safetensors", **config)
+            for number, (prefix, shift) in enumerate(CASES.items(), 1):
+                console.print(f"\n[bold]Case {number}. {shift}.", highlight=False)
+                console.print(to_terminal(_adapt(client, model.id, out, prefix)))
+    console.print(to_terminal([f"\nThe model and the graphs are in {out}/."]))
+
+
+def _adapt(client: Client, model: str, folder: Path, prefix: str) -> list[Block]:
+    job = client.adapt(model, folder / f"{prefix}target.npz", reference=folder / "reference.npz")
+    assert job.report is not None
+    with np.load(folder / f"{prefix}test.npz") as file:
+        test = dict(file)
+    before, after = (
+        np.mean(prediction.labels == test["y"])
+        for prediction in (client.predict(test, model=model), client.predict(test, prompt=job))
+    )
+    return [
+        f"{job.report.verdict.capitalize()}: {job.report.reason}",
+        f"Accuracy on {len(test['y'])} held-out graphs: {before:.1%} before, {after:.1%} after.",
+    ]

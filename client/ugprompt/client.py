@@ -1,0 +1,292 @@
+"""The Python client."""
+
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Self
+
+from ugprompt import npz, waiting
+from ugprompt.collection import Collection, Reference, id_of, list_all
+from ugprompt.connection import Connection, ServiceError, Shape, route
+from ugprompt.errors import InputError
+from ugprompt.prediction import Prediction
+from ugprompt.report import Gain, Report
+from ugprompt.resources import (
+    AuditSample,
+    Dataset,
+    Deployment,
+    DeploymentDrift,
+    Job,
+    Method,
+    Model,
+    Profile,
+    Prompt,
+    Release,
+)
+from ugprompt.uploads import File, Form, given, is_file, json_body
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+NPZ = "application/x-npz"
+
+#: PyG `Data`, `Batch`, dataset or list of `Data`; a dict of arrays; or a file or folder.
+GraphSource = Any
+Options = Mapping[str, Any]
+
+
+class Client:
+    """Wherever an id is taken, so is the object that has it, and for a prompt also its job."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 600,
+        retries: int = 4,
+    ) -> None:
+        url = url or os.environ.get("UGPROMPT_URL") or DEFAULT_URL
+        api_key = api_key or os.environ.get("UGPROMPT_API_KEY")
+        self._connection = Connection(url, api_key, timeout, retries)
+        self.models = Collection(self._connection, "models", Model)
+        self.datasets = Collection(self._connection, "datasets", Dataset)
+        self.profiles = Collection(self._connection, "profiles", Profile)
+        self.jobs = Collection(self._connection, "jobs", Job)
+        self.prompts = Collection(self._connection, "prompts", Prompt)
+        self.deployments = Collection(self._connection, "deployments", Deployment)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._connection.http.close()
+
+    def add_model(
+        self, module: "Module", examples: GraphSource, *, name: str | None = None, **options: Any
+    ) -> Model:
+        """Record a live module on a few example graphs. `options` go to `ugprompt.export`."""
+        from ugprompt.program.export import export
+
+        with TemporaryDirectory() as folder:
+            export(module, examples, path := Path(folder, "model.safetensors"), **options)
+            return self.add_checkpoint(path, name=name)
+
+    def add_checkpoint(
+        self, file: File, *, name: str | None = None, probe: File | None = None, **config: Any
+    ) -> Model:
+        """Store an exported model or a state dict. `config`: `architecture`, `preprocessing`."""
+        with Form(config, name=name) as form:
+            form.add_file("checkpoint", file)
+            form.add_file("probe", probe)
+            return self._create(Model, "/models", files=form.parts)
+
+    def add_dataset(
+        self, graphs: GraphSource, *, name: str | None = None, read: Options | None = None
+    ) -> Dataset:
+        with Form({"read": read}, name=name) as form:
+            form.add_graphs("graphs", graphs)
+            return self._create(Dataset, "/datasets", files=form.parts)
+
+    def add_profile(
+        self,
+        model: Reference,
+        reference: GraphSource,
+        *,
+        module: "Module | None" = None,
+        name: str | None = None,
+        read: Options | None = None,
+    ) -> Profile:
+        """Summarize labelled source graphs. Given the `module`, they never leave this machine."""
+        with Form({"read": read}, model=id_of(model), name=name) as form:
+            if module is None:
+                form.add_graphs("reference", reference)
+            else:
+                from ugprompt.profile import profile_module
+
+                form.parts["profile"] = "profile", profile_module(module, reference).to_bytes()
+            return self._create(Profile, "/profiles", files=form.parts)
+
+    def submit(
+        self,
+        model: Reference | Path | None,
+        graphs: GraphSource | Dataset,
+        *,
+        reference: GraphSource = None,
+        profile: Reference | None = None,
+        probe: File | None = None,
+        **config: Any,
+    ) -> Job:
+        """Queue a job. `config` is that of POST /jobs: `method`, `class_prior`, `seed`, ...
+
+        A `Path` as the model is a checkpoint to upload. Method `pretrain` takes None.
+        """
+        with Form(config, profile=id_of(profile) if profile else None) as form:
+            if isinstance(model, Path):
+                form.add_file("checkpoint", model)
+            elif model is not None:
+                form.add_text("model", id_of(model))
+            if isinstance(graphs, Dataset):
+                form.add_text("dataset", graphs.id)
+            else:
+                form.add_graphs("graphs", graphs)
+            form.add_graphs("reference", reference)
+            form.add_file("probe", probe)
+            return self._create(Job, "/jobs", files=form.parts)
+
+    def wait(self, job: Job | str, *, progress: bool = True) -> Job:
+        """The job once it has succeeded; else `JobError`. An interrupt leaves it running."""
+        job = job if isinstance(job, Job) else self.jobs.get(job)
+        return waiting.wait(self._connection, job, progress)
+
+    def adapt(
+        self,
+        model: Reference | Path,
+        graphs: GraphSource | Dataset,
+        *,
+        progress: bool = True,
+        **options: Any,
+    ) -> Job:
+        """`submit`, then `wait`. The job has the `report` and the id of the `prompt`."""
+        return self.wait(self.submit(model, graphs, **options), progress=progress)
+
+    def cancel(self, job: Reference) -> Job:
+        return self._connection.ask(Job, "POST", route("jobs", id_of(job), "cancel"))
+
+    def methods(self) -> list[Method]:
+        return list_all(self._connection, "/methods", Method)
+
+    def report(self, prompt: Reference) -> Report:
+        return self._connection.ask(Report, "GET", _prompt_route(prompt, "report"))
+
+    def audit(self, prompt: Reference, *, size: int = 30, seed: int = 0) -> AuditSample:
+        """A random sample of the predictions that the prompt changed, for you to label."""
+        query = {"size": size, "seed": seed}
+        return self._connection.ask(
+            AuditSample, "GET", _prompt_route(prompt, "audit"), params=query
+        )
+
+    def estimate_gain(self, prompt: Reference, labels: Mapping[int, int | str]) -> Gain:
+        """The change in accuracy, from each audit item's `id` and true class (number or name)."""
+        body = {"labels": {str(item): label for item, label in labels.items()}}
+        path = _prompt_route(prompt, "audit")
+        return self._connection.ask(Gain, "POST", path, repeatable=True, **json_body(body))
+
+    def download_prompt(self, prompt: Reference, file: File) -> Path:
+        return self._connection.download(_prompt_route(prompt, "download"), Path(file))
+
+    def promote(self, deployment: str, prompt: Reference) -> Deployment:
+        """Point a name at a prompt. The name is created if it is new."""
+        path, body = route("deployments", deployment), {"prompt": _prompt_id(prompt)}
+        return self._connection.ask(Deployment, "PUT", path, repeatable=True, json=body)
+
+    def rollback(self, deployment: str) -> Deployment:
+        return self._connection.ask(
+            Deployment, "POST", route("deployments", deployment, "rollback")
+        )
+
+    def history(self, deployment: str) -> list[Release]:
+        return list_all(self._connection, route("deployments", deployment, "history"), Release)
+
+    def drift(self, deployment: str) -> DeploymentDrift:
+        path = route("deployments", deployment, "drift")
+        return self._connection.ask(DeploymentDrift, "GET", path)
+
+    def predict(
+        self,
+        graphs: GraphSource | Dataset,
+        *,
+        prompt: Reference | None = None,
+        model: Reference | None = None,
+        deployment: str | None = None,
+        read: Options | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """Score with one of a prompt, a bare model and a deployment.
+
+        `options` are those of POST /predict, such as `include_base`, and with a dataset `nodes`.
+        """
+        query = given(_scorer(prompt, model, deployment) | options)
+        if isinstance(graphs, Dataset) or is_file(graphs):
+            with self._stored(graphs, read) as dataset:
+                return self._predict(**json_body(query | {"dataset": dataset.id}, Accept=NPZ))
+        arrays = npz.pack(graphs)
+        arrays.pop("y", None)
+        body = npz.to_bytes(arrays)
+        return self._predict(
+            content=body, params=query, headers={"Content-Type": NPZ, "Accept": NPZ}
+        )
+
+    def score(
+        self,
+        graphs: GraphSource | Dataset,
+        file: File,
+        *,
+        prompt: Reference | None = None,
+        model: Reference | None = None,
+        deployment: str | None = None,
+        read: Options | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Path:
+        """Score any amount in a job, and write a .csv or .parquet file."""
+        file = Path(file)
+        body = given(_scorer(prompt, model, deployment) | options)
+        body["format"] = file.suffix[1:].lower()
+        if body["format"] not in ("csv", "parquet") or not file.parent.is_dir():
+            raise InputError(f"{file} must end in .csv or .parquet, in a folder that exists.")
+        with self._stored(graphs, read) as dataset:
+            job = self._create(Job, "/jobs/scoring", json=body | {"dataset": dataset.id})
+            self.wait(job, progress=progress)
+            return self._connection.download(route("jobs", job.id, "result"), file)
+
+    def _create(self, shape: type[Shape], path: str, **options: Any) -> Shape:
+        # With the key, a retry after a lost answer finds what the first try made.
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        return self._connection.ask(
+            shape, "POST", path, repeatable=True, headers=headers, **options
+        )
+
+    def _predict(self, **request: Any) -> Prediction:
+        response = self._connection.send("POST", "/predict", repeatable=True, **request)
+        return Prediction.from_npz(response.content)
+
+    @contextmanager
+    def _stored(self, graphs: GraphSource | Dataset, read: Options | None) -> Iterator[Dataset]:
+        """The graphs as a dataset, which is deleted afterwards unless it was there before."""
+        if isinstance(graphs, Dataset):
+            yield graphs
+            return
+        dataset = self.add_dataset(graphs, read=read)
+        try:
+            yield dataset
+        finally:
+            # An interrupted job still uses it, and the interruption is what the caller must see.
+            with suppress(ServiceError):
+                self.datasets.delete(dataset)
+
+
+def _prompt_id(prompt: Reference) -> str:
+    if not isinstance(prompt, Job):
+        return id_of(prompt)
+    if prompt.prompt is None:
+        raise InputError(f"Job {prompt.id} has no prompt. Use the job that `wait` returns.")
+    return prompt.prompt
+
+
+def _prompt_route(prompt: Reference, action: str) -> str:
+    return route("prompts", _prompt_id(prompt), action)
+
+
+def _scorer(
+    prompt: Reference | None, model: Reference | None, deployment: str | None
+) -> dict[str, Any]:
+    return {
+        "prompt": _prompt_id(prompt) if prompt else None,
+        "model": id_of(model) if model else None,
+        "deployment": deployment,
+    }
