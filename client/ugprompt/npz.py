@@ -9,7 +9,17 @@ import numpy as np
 from ugprompt.errors import InputError
 
 FORMAT = 1
-_FIELDS = ("x", "edge_index", "edge_attr", "edge_weight", "y", "nodes", "pairs", "node_ids")
+DATA_FIELDS = (
+    "x",
+    "edge_index",
+    "edge_attr",
+    "edge_weight",
+    "y",
+    "nodes",
+    "pairs",
+    "id",
+    "node_ids",
+)
 _ROW_FIELDS = ("edge_index", "nodes", "pairs")  # these name rows of x along their last axis
 
 
@@ -58,7 +68,7 @@ def _graph_arrays(graph: Any, index: int) -> dict[str, np.ndarray]:
         raise InputError(f"graphs[{index}] has no node features x.")
     if fields.get("edge_index") is None and "adj_t" in fields:
         raise InputError(f"graphs[{index}] has adj_t but no edge_index: omit `ToSparseTensor`.")
-    chosen = {name: fields.get(name) for name in _FIELDS} | {"graph_ids": fields.get("id")}
+    chosen = {"graph_ids" if name == "id" else name: fields.get(name) for name in DATA_FIELDS}
     arrays = {name: np.atleast_1d(array) for name, array in _arrays(chosen).items()}
     size = len(arrays["x"]) if "x" in arrays else arrays["x_shape"][0]
     edge_index = arrays.get("edge_index")

@@ -12,7 +12,7 @@ from scipy import sparse
 from core.graphs.graphs import Graphs, offsets
 from core.graphs.labels import named_labels, numbered_labels
 from core.graphs.limits import DEFAULT_LIMITS, GraphLimits
-from core.graphs.values import as_floats, as_indices, as_names, first, subscript
+from core.graphs.values import NOT_FINITE, as_floats, as_indices, as_names, first, subscript
 from ugprompt.errors import InputError
 from ugprompt.npz import no_such_node
 
@@ -21,11 +21,10 @@ NAME_LISTS = ("graph_ids", "node_ids", "feature_names", "class_names")
 ARRAY_NAMES = frozenset(
     ("x", "edge_index", "edges", "ptr", "batch", "edge_attr", "edge_weight", "nodes", "pairs", "y")
 ).union(SPARSE_PARTS, NAME_LISTS)
-_NOT_FINITE = "NaN, infinite, or too large for float32"
 
 
 def from_arrays(arrays: Mapping[str, Any], limits: GraphLimits = DEFAULT_LIMITS) -> Graphs:
-    """Checks arrays in the .npz layout. Ids, names and text labels may also be lists.
+    """Checks arrays in the .npz layout. Ids and names may also be lists.
 
     With `edge_counts` [G], each graph's edges number its own nodes from 0, as in a PyG `Data`.
     """
@@ -104,7 +103,7 @@ def _check_finite(x: np.ndarray | sparse.csr_array, ptr: np.ndarray) -> None:
     at = first(~finite)
     row, column = at if isinstance(x, np.ndarray) else (_owner(x.indptr, at[0]), x.indices[at])
     graph = _owner(ptr, row)
-    raise InputError(f"graphs[{graph}].x[{row - ptr[graph]}][{column}] is {_NOT_FINITE}.")
+    raise InputError(f"graphs[{graph}].x[{row - ptr[graph]}][{column}] is {NOT_FINITE}.")
 
 
 def _ptr(arrays: Mapping[str, Any], rows: int, limits: GraphLimits) -> np.ndarray:
@@ -168,7 +167,7 @@ def _edge_values(
             starts = offsets(arrays["edge_counts"])
             graph = _owner(starts, edge)
             name, edge = f"graphs[{graph}].{name}", edge - starts[graph]
-        raise InputError(f"{name}{subscript((edge, *column))} is {_NOT_FINITE}.")
+        raise InputError(f"{name}{subscript((edge, *column))} is {NOT_FINITE}.")
     return values.reshape(edges) if name == "edge_weight" else values
 
 
@@ -224,9 +223,9 @@ def _pairs(pairs: np.ndarray, rows: int, limits: GraphLimits) -> np.ndarray:
 
 
 def _labels(
-    y: Any, classes: list[str] | None, limits: GraphLimits
+    y: np.ndarray, classes: list[str] | None, limits: GraphLimits
 ) -> tuple[np.ndarray, list[str] | None]:
-    if isinstance(y, list) or y.dtype.kind in "US":
+    if y.dtype.kind in "USO":
         return named_labels(as_names(y, "y", None, limits), classes)
     limits.check("feature_values", 2 * y.size)  # a label takes the room of two features
     y = numbered_labels(y)

@@ -37,17 +37,12 @@ def from_json(
     limits: GraphLimits = DEFAULT_LIMITS,
 ) -> Graphs:
     """`nodes` and `pairs` [2, P] count rows through all the graphs, as in the .npz layout."""
-    arrays = json_arrays(graphs)
-    if nodes is not None:
-        arrays["nodes"] = np.array(nodes)
-    if pairs is not None:
-        if len({len(side) for side in pairs}) > 1:
-            raise InputError("pairs must be two lists of equal length, like edge_index.")
-        arrays["pairs"] = np.array(pairs)
-    return from_arrays(arrays, limits)
+    return from_arrays(json_arrays(graphs, nodes, pairs), limits)
 
 
-def json_arrays(graphs: Sequence[GraphJson]) -> dict[str, Any]:
+def json_arrays(
+    graphs: Sequence[GraphJson], nodes: Sequence[int] | None, pairs: Sequence[Sequence[int]] | None
+) -> dict[str, Any]:
     if not graphs:
         raise InputError("There are no graphs.")
     sources: list[int | float] = []
@@ -78,6 +73,12 @@ def json_arrays(graphs: Sequence[GraphJson]) -> dict[str, Any]:
                 arrays[name] = _matrix(lists, name)
     if any(graph.id is not None or graph.node_ids or graph.y is not None for graph in graphs):
         arrays |= _ids_and_labels(graphs)
+    if nodes is not None:
+        arrays["nodes"] = np.array(nodes)
+    if pairs is not None:
+        if len({len(side) for side in pairs}) > 1:
+            raise InputError("pairs must be two lists of equal length, like edge_index.")
+        arrays["pairs"] = np.array(pairs)
     return arrays
 
 
@@ -132,14 +133,14 @@ def _ids_and_labels(graphs: Sequence[GraphJson]) -> dict[str, Any]:
         arrays["node_ids"] = list(chain.from_iterable(lists))
     if any(graph.y is not None for graph in graphs):
         labels = [y for g in graphs for y in (g.y if isinstance(g.y, list) else [g.y])]
-        arrays["y"] = label_array(labels)
+        arrays["y"] = _label_array(labels)
     return arrays
 
 
-def label_array(labels: list[Any]) -> np.ndarray | list[str]:
+def _label_array(labels: list[Any]) -> np.ndarray:
     """Labels out of JSON, where null is unlabeled."""
     if any(isinstance(label, str) for label in labels):
-        return ["" if label is None else str(label) for label in labels]
+        return np.array(["" if label is None else str(label) for label in labels], dtype=object)
     width = next((len(label) for label in labels if isinstance(label, list)), None)
     if width is not None:
         labels = [[None] * width if label is None else label for label in labels]

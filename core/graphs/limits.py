@@ -18,9 +18,10 @@ class GraphLimits:
     # One-hot features deflate about 100-fold, and a run of zeros 1,000-fold.
     compression_ratio: int = 500
     archive_members: int = 10_000
-    json_values: int = 100_000_000  # in one graph; each costs tens of bytes while it is parsed
+    json_values: int = 100_000_000  # each costs tens of bytes while it is parsed
+    table_cells: int = 400_000_000
     json_depth: int = 32
-    name_characters: int = 1_000
+    name_characters: int = 2_000  # of an id, a name, a label or a SMILES
 
     def check(self, limit: str, amount: int) -> None:
         allowed = getattr(self, limit)

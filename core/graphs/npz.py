@@ -18,7 +18,6 @@ from core.graphs.limits import DEFAULT_LIMITS, MIB, GraphLimits
 from ugprompt.errors import InputError
 from ugprompt.npz import FORMAT, sparse_arrays
 
-_READ_NAMES = ARRAY_NAMES | {"format"}
 _PREAMBLE_BYTES = 10  # the magic string, the version and the length of the header
 
 
@@ -41,7 +40,7 @@ def write_npz(graphs: Graphs, path: Path) -> None:
 
 
 def load_arrays(
-    source: Path | bytes, limits: GraphLimits = DEFAULT_LIMITS, names: Container[str] = _READ_NAMES
+    source: Path | bytes, limits: GraphLimits = DEFAULT_LIMITS, names: Container[str] = ARRAY_NAMES
 ) -> dict[str, np.ndarray]:
     """Those of the named arrays that the file holds.
 
@@ -51,7 +50,7 @@ def load_arrays(
         arrays = {
             name: _read_array(archive, member, name)
             for member in archive.infolist()
-            if (name := member.filename.removesuffix(".npy")) in names
+            if (name := member.filename.removesuffix(".npy")) in names or name == "format"
         }
     version = arrays.pop("format", None)
     if version is not None and (version.size != 1 or version.dtype.kind != "i" or version > FORMAT):

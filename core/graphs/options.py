@@ -19,7 +19,9 @@ class ReadOptions(BaseModel):
     features: list[str] | None = Field(
         None, min_length=1, description="The node columns or attributes that make up x, in order."
     )
-    label_column: str | None = Field(None, description="The column or attribute with the labels.")
+    label_column: str | list[str] | None = Field(
+        None, description="The column or attribute with the labels; several for independent labels."
+    )
     id_column: str | None = Field(None, description="The column with node or molecule ids.")
     ignore: list[str] = Field([], description="Columns, attributes or arrays to leave out.")
     decimal: Literal[".", ","] | None = Field(
@@ -35,6 +37,7 @@ class ReadOptions(BaseModel):
     use_node_attr: bool = Field(
         True, description="TUDataset: put the node attributes before the one-hot node labels."
     )
+    use_edge_attr: bool = Field(True, description="TUDataset: the same for edges.")
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -7,6 +7,8 @@ import numpy as np
 from core.graphs.limits import GraphLimits
 from ugprompt.errors import InputError
 
+NOT_FINITE = "NaN, infinite, or too large for float32"
+
 
 def as_floats(array: np.ndarray, name: str) -> np.ndarray:
     """Float32, in which too large a number has become infinite: check that afterwards."""
@@ -31,7 +33,7 @@ def as_indices(array: np.ndarray, name: str) -> np.ndarray:
 def as_names(values: Any, name: str, count: int | None, limits: GraphLimits) -> list[str]:
     """Ids or names, from a list or an array of text or whole numbers."""
     if isinstance(values, np.ndarray):
-        if values.ndim != 1 or values.dtype.kind not in "USiu":
+        if values.ndim != 1 or values.dtype.kind not in "USOiu":
             raise InputError(f"{name} must be a flat list of texts or whole numbers.")
         limits.check("nodes", len(values))
     if count is not None and len(values) != count:
