@@ -51,7 +51,8 @@ class JobConfig(BaseModel):
             raise InputError(f"{place}: {first['msg']}.{hint}", "invalid_hyperparameters") from None
 
     def sees_labels(self) -> bool:
-        return self.use_labels or METHODS[self.method].labels == "required"
+        labels = METHODS[self.method].labels
+        return labels == "required" or (self.use_labels and labels == "optional")
 
 
 def check_job(
@@ -62,6 +63,7 @@ def check_job(
     if isinstance(method, Pretraining):
         if program is not None:
             raise InputError(f"Method {name} makes a model, so it takes no checkpoint or model.")
+        method.check(graphs)
         return
     if program is None:
         raise InputError(f"Method {name} needs a `checkpoint` or a `model`.", "model_required")
@@ -75,6 +77,8 @@ def check_job(
         raise InputError(f"With method {name}, this model classifies nodes: leave out `pairs`.")
     if config.sees_labels():
         _check_labels(name, method, program, graphs, unit)
+    if method.check:
+        method.check(program, graphs, unit)
     if config.class_prior is not None:
         _check_prior(config.class_prior, program)
     if profile is not None:

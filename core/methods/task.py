@@ -13,6 +13,7 @@ from core.graphs import Graphs
 from core.prompts import Adapter
 from ugprompt.profile import Profile
 from ugprompt.program.files import ModelFile
+from ugprompt.program.schema import Program
 from ugprompt.report import Candidate
 
 
@@ -65,13 +66,15 @@ class Method:
     summary: str
     settings: type[Settings]
     train: Callable[[Task, Any], Result]
-    labels: Literal["optional", "required"] = "optional"
+    labels: Literal["optional", "required", "unused"] = "optional"
     #: False where the adapter brings its own classes, so that a bare encoder will do.
     needs_head: bool = True
     #: Whether it also works where an item may have several labels.
     independent_labels: bool = False
     #: Hops of neighbours that its adapter reads beyond those that the model reads.
     margin: int = 0
+    #: Refuses, at submission, what only this method cannot take: check(program, graphs, unit).
+    check: Callable[[Program, Graphs, str], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,3 +84,4 @@ class Pretraining:
     summary: str
     settings: type[Settings]
     train: Callable[[Graphs, Any, Any, Monitor], ModelFile]
+    check: Callable[[Graphs], None]

@@ -1,18 +1,20 @@
 """UGPrompt, as in "Unsupervised Prompting for Graph Neural Networks"."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from core.engine import Adam, Batch, Features, masked, without_edges
+from core.engine import Adam, Batch, NodeItems
 from core.methods.discriminator import Discriminator
 from core.methods.loop import fit
 from core.methods.task import Method, Result, Settings, Task
 from core.methods.thresholds import ClassWiseThreshold, FixedThreshold
+from core.methods.views import Augmentation, WeakViews, view
 from core.prompts import Adapter, InputPrompt, TokenPrompt
+from core.prompts.token_graph import MAX_TOKENS, TokenGraph
 
 
 class UGPromptSettings(Settings):
@@ -22,8 +24,11 @@ class UGPromptSettings(Settings):
     )
     learning_rate: float = Field(0.001, gt=0, le=10)
     weight_decay: float = Field(0.0, ge=0, le=100)
+    prompt: Literal["tokens", "token_graph"] = Field(
+        "tokens", description="Eq. 1, or All-in-One's graph of tokens (A.4.5)."
+    )
     tokens: int = Field(20, ge=1, le=1024)
-    augmentation: Literal["features", "edges"] = Field("features", description="What masks hide.")
+    augmentation: Augmentation = Field("features", description="What masks hide.")
     weak_mask: float = Field(0.1, ge=0, lt=1, description="For the view that gives pseudo-labels.")
     strong_mask: float = Field(0.3, ge=0, lt=1, description="For the view that is prompted.")
     threshold: float = Field(0.7, ge=0, le=1, description="The confidence of a pseudo-label.")
@@ -31,6 +36,12 @@ class UGPromptSettings(Settings):
     diversity_weight: float = Field(1.0, ge=0, le=1000)
     adversarial_weight: float = Field(0.5, ge=0, le=1000)
     unlabeled_weight: float = Field(1.0, ge=0, le=1000, description="Counts only with labels.")
+
+    @model_validator(mode="after")
+    def _check_token_graph(self) -> Self:
+        if self.prompt == "token_graph" and self.tokens > MAX_TOKENS:
+            raise ValueError(f"a token graph takes at most {MAX_TOKENS} tokens")
+        return self
 
 
 class Trainer(nn.Module):
@@ -41,6 +52,7 @@ class Trainer(nn.Module):
         model, rate = task.model, settings.learning_rate
         self.model, self.labels, self.settings = model, task.labels, settings
         self.prompt = prompt.to(model.device)
+        self.weak = WeakViews(task, settings.augmentation, settings.weak_mask, settings.epochs)
         self.optimizer = Adam(prompt.parameters(), rate, settings.weight_decay)
         self.confident: FixedThreshold | ClassWiseThreshold = FixedThreshold(settings.threshold)
         if settings.class_wise_threshold:
@@ -60,12 +72,10 @@ class Trainer(nn.Module):
 
     def losses(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
         """The terms of Eq. 7, after the discriminator has taken its own step."""
-        x = self.model.features(batch)
-        with torch.no_grad():
-            weak = self.model.run(*self._view(batch, x, self.settings.weak_mask))
-            confidence, pseudo_labels = weak.logits.softmax(1).max(1)  # Eq. 2
-            confident = self.confident.forward(confidence, pseudo_labels, positions)
-        strong = self.prompt.forward(self.model, *self._view(batch, x, self.settings.strong_mask))
+        weak_embedding, confidence, pseudo_labels = self.weak[positions]
+        confident = self.confident.forward(confidence, pseudo_labels, positions)
+        strong_view = view(self.model, batch, self.settings.augmentation, self.settings.strong_mask)
+        strong = self.prompt.forward(self.model, *strong_view)
         log_scores = strong.logits.log_softmax(1)
 
         consistency = _cross_entropy(log_scores, torch.where(confident, pseudo_labels, -1))  # Eq. 3
@@ -78,14 +88,9 @@ class Trainer(nn.Module):
             "diversity": shares.dot((shares + 1e-12).log()),  # Eq. 4
         }
         if self.discriminator:
-            losses["discriminator"] = self.discriminator.learn(weak.embedding, strong.embedding)
+            losses["discriminator"] = self.discriminator.learn(weak_embedding, strong.embedding)
             losses["adversarial"] = self.discriminator.loss(strong.embedding)
         return losses
-
-    def _view(self, batch: Batch, x: Features, rate: float) -> tuple[Batch, Features]:
-        if self.settings.augmentation == "edges":
-            return without_edges(batch, rate), x
-        return batch, masked(x, rate)
 
 
 def _cross_entropy(log_scores: Tensor, labels: Tensor) -> Tensor:
@@ -96,11 +101,15 @@ def fit_prompt(task: Task, settings: UGPromptSettings, prompt: Adapter) -> None:
     trainer = Trainer(task, settings, prompt)
     simple = isinstance(prompt, InputPrompt) and settings.augmentation == "features"
     fixed = simple and task.model.reach is not None
-    fit(task, trainer.step, trainer, settings.epochs, settings.batch_size, fixed_shapes=fixed)
+    with trainer.weak.running_ahead():
+        fit(task, trainer.step, trainer, settings.epochs, settings.batch_size, before_epoch=trainer.weak.draw, fixed_shapes=fixed)
 
 
 def train(task: Task, settings: UGPromptSettings) -> Result:
-    prompt = TokenPrompt(task.model.prompt_width, settings.tokens)
+    kind = TokenGraph if settings.prompt == "token_graph" else TokenPrompt
+    prompt = kind(task.model.prompt_width, settings.tokens)
+    if prompt.margin and isinstance(task.items, NodeItems):
+        task.items = NodeItems(task.graphs, task.model, prompt.margin)
     fit_prompt(task, settings, prompt)
     return Result(
         prompt, "The prompt was trained as asked. This method does not check that it helps."

@@ -4,11 +4,22 @@ from pathlib import Path
 
 import torch
 
+from core.prompts.cluster_head import ClusterHead
+from core.prompts.linear_head import LinearHead
+from core.prompts.link_head import LinkHead
+from core.prompts.prototypes import LayerPrototypes, Prototypes
+from core.prompts.token_graph import TokenGraph
 from ugprompt.prompts import INPUT_PROMPTS, Adapter, Identity, InputPrompt, TokenPrompt
 from ugprompt.prompts.files import read_adapter, save_adapter
 
 ADAPTERS: list[type[Adapter]] = [
     *INPUT_PROMPTS,
+    TokenGraph,
+    Prototypes,
+    LayerPrototypes,
+    ClusterHead,
+    LinearHead,
+    LinkHead,
 ]
 
 

@@ -1,0 +1,1 @@
+"""Shift tools, and the experiments of the UGPrompt and GraphPrompt papers."""
