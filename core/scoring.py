@@ -54,7 +54,7 @@ def score(
 
 
 def score_together(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarray]:
-    """Scores small requests in one pass, each with its own prompt. An error is about any of them."""
+    """Scores small requests in one pass, each with its own prompt. Any of them may raise."""
     shared = [index for index, request in enumerate(requests) if _can_share(model, *request)]
     scores = dict(zip(shared, _one_pass(model, [requests[i] for i in shared]), strict=True))
     return [scores[i] if i in scores else score(model, *r) for i, r in enumerate(requests)]

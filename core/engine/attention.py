@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from core.engine.batch import Batch
+from core.engine.dense import frozen_product
 from core.engine.linear import Affine
 from core.engine.links import Aggregation
 from core.engine.sparse import Pattern, SparseMatrix
@@ -18,7 +19,7 @@ from ugprompt.prompts import Features
 class Attention(Affine):
     """With h = x W, node i gets the sum over j of softmax_j(leaky_relu(s_j + t_i)) h_j.
 
-    The scores s and t are linear in x, so they come out of the same product as h.
+    The scores s and t are linear in x, so their weights are multiplied out in advance.
     """
 
     aggregation: Aggregation
@@ -34,11 +35,11 @@ class Attention(Affine):
         spread = gain if self.concat else gain.repeat(self.heads)
         return replace(self, weight=self.weight * spread, bias=self.bias * gain + offset)
 
-    def __call__(self, x: Tensor | Features, batch: Batch | None) -> Tensor:
-        assert batch is not None
+    def __call__(self, x: Tensor | Features, batch: Batch) -> Tensor:
         x = x if isinstance(x, Features) else Features(x)
         heads, size = self.heads, x.shape[0]
-        h, scores = x.project(self.weight), x.project(self.scores).t().reshape(2, -1)
+        h = x.project(self.weight, frozen_product)
+        scores = x.project(self.scores, frozen_product).t().reshape(2, -1)
         adjacency = batch.adjacency(self.aggregation)
         if heads == 1:
             out = _Attend.apply(h, scores, adjacency, self.slope)
@@ -47,7 +48,7 @@ class Attention(Affine):
             out = _Attend.apply(h, scores, _copies(adjacency, heads), self.slope)
             out = out.view(heads, size, -1)
             out = out.transpose(0, 1).reshape(size, -1) if self.concat else out.mean(0)
-        return self._activate(out + self.bias)
+        return self._finish(out)
 
 
 def _copies(matrix: SparseMatrix, count: int) -> SparseMatrix:
@@ -71,8 +72,8 @@ class _Attend(torch.autograd.Function):
         source, target = scores.detach().unbind()
         raw = source.index_select(0, pattern.columns).add_(target.index_select(0, pattern.rows))
         logits = F.leaky_relu(raw, slope)
-        peak = torch.zeros_like(source)
-        peak.scatter_reduce_(0, pattern.rows.long(), logits, "amax", include_self=False)
+        peak = torch.full_like(source, -torch.inf)
+        peak.scatter_reduce_(0, pattern.rows, logits, "amax")
         weights = logits.sub_(peak.index_select(0, pattern.rows)).exp_().mul_(adjacency.values)
         total = pattern.product(weights, h.new_ones(len(h), 1)).view(-1)
         weights.div_(total.index_select(0, pattern.rows))
@@ -87,7 +88,9 @@ class _Attend(torch.autograd.Function):
         # weight times the leaky ReLU's slope. Its sums over i and over j are products with c.
         h, out = context.saved_tensors
         pattern, weights, raw, slope = context.rest
-        c = SparseMatrix(pattern, torch.where(raw > 0, weights, weights * slope))
+        c = SparseMatrix(
+            pattern, torch.ops.aten.leaky_relu_backward.default(weights, raw, slope, False)
+        )
         own = torch.linalg.vecdot(gradient, out)[:, None]
         source = torch.linalg.vecdot(h, c.transposed @ gradient) - (c.transposed @ own)[:, 0]
         target = torch.linalg.vecdot(gradient, c @ h) - (own * (c @ torch.ones_like(own)))[:, 0]

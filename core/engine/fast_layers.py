@@ -22,8 +22,8 @@ def _bias(layer: Any, width: int, like: Tensor) -> Tensor:
     return like.new_zeros(width) if layer.bias is None else layer.bias.detach()
 
 
-def _affine(linear: Any) -> dict[str, Any]:
-    weight = _weight(linear)
+def _affine(linear: Any, root: Tensor | None = None) -> dict[str, Any]:
+    weight = _weight(linear) if root is None else torch.cat([_weight(linear), root])
     return {"weight": weight, "bias": _bias(linear, weight.shape[1], weight)}
 
 
@@ -47,25 +47,30 @@ def _sage(conv: Any, weighted: bool) -> list[Any] | None:
     if weighted or not _norm(conv) or conv.project or conv.normalize:
         return None
     root = _weight(conv.lin_r) if conv.root_weight else None
-    return [Propagation(**_affine(conv.lin_l), root=root, aggregation=Aggregation(_norm(conv)))]
+    return [Propagation(**_affine(conv.lin_l, root), aggregation=Aggregation(_norm(conv)))]
 
 
 def _graph_conv(conv: Any, weighted: bool) -> list[Any] | None:
     if not _norm(conv):
         return None
     aggregation, root = Aggregation(_norm(conv), weighted), _weight(conv.lin_root)
-    return [Propagation(**_affine(conv.lin_rel), root=root, aggregation=aggregation)]
+    return [Propagation(**_affine(conv.lin_rel, root), aggregation=aggregation)]
 
 
 def _gin(conv: Any, weighted: bool) -> list[Any] | None:
     first, *rest = _parts(conv.nn)
     if weighted or not _norm(conv) or not isinstance(first, nn.Linear | gnn.Linear):
         return None
-    own, affine = 1 + float(conv.eps), _affine(first)
+    own = 1 + float(conv.eps)
     if _norm(conv) == "sum":
-        return [Propagation(**affine, aggregation=Aggregation("sum", own_weight=own)), *rest]
-    root = own * affine["weight"]
-    return [Propagation(**affine, root=root, aggregation=Aggregation("mean")), *rest]
+        return [
+            Propagation(**_affine(first), aggregation=Aggregation("sum", own_weight=own)),
+            *rest,
+        ]
+    return [
+        Propagation(**_affine(first, own * _weight(first)), aggregation=Aggregation("mean")),
+        *rest,
+    ]
 
 
 def _gat(conv: Any, weighted: bool) -> list[Any] | None:

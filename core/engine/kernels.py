@@ -10,11 +10,11 @@ import numba
 import numpy as np
 
 
-def _kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return numba.njit(signature, cache=True, nogil=True)
 
 
-@_kernel("(int32[::1], int64)")
+@kernel("(int32[::1], int64)")
 def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort: where each key's group starts, and the order of the entries."""
     starts = np.zeros(count + 2, np.int32)
@@ -29,7 +29,7 @@ def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return starts[:-1], order
 
 
-@_kernel("(int32[::1], int64)")
+@kernel("(int32[::1], int64)")
 def owners(starts: np.ndarray, count: int) -> np.ndarray:
     """The group of each entry."""
     out = np.empty(count, np.int32)
@@ -39,7 +39,7 @@ def owners(starts: np.ndarray, count: int) -> np.ndarray:
     return out
 
 
-@_kernel("(int64[::1], int64[::1])")
+@kernel("(int64[::1], int64[::1])")
 def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The entries of the chosen groups, and where each group starts among them."""
     new_starts = np.zeros(len(chosen) + 1, np.int64)
@@ -52,7 +52,7 @@ def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return entries, new_starts
 
 
-@_kernel("(int32[::1], int32[::1], float32[::1], int64[::1])")
+@kernel("(int32[::1], int32[::1], float32[::1], int64[::1])")
 def diagonal_blocks(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ def diagonal_blocks(
     return new_starts, new_columns, new_values
 
 
-@_kernel("(float32[::1], float64, uint64)")
+@kernel("(float32[::1], float64, uint64)")
 def drop(values: np.ndarray, rate: float, seed: int) -> np.ndarray:
     """Zeroes each entry with probability `rate`.
 

@@ -1,5 +1,7 @@
 """Runs a job, from checked inputs to what is stored."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +11,7 @@ from core.engine import FrozenModel, items_of
 from core.graphs import Graphs
 from core.methods import METHODS
 from core.methods.config import JobConfig
-from core.methods.task import Monitor, Pretraining, Task
+from core.methods.task import Monitor, Pretraining, Result, Task
 from core.prompts import Adapter
 from core.reports.audit import Changes
 from core.reports.build import build_report
@@ -17,6 +19,8 @@ from core.reports.traffic import Summary
 from ugprompt.profile import Profile
 from ugprompt.program.files import ModelFile
 from ugprompt.report import Level, Report
+
+THREAD_BYTES = 2**26  # of a step's activations, for each thread beyond the first
 
 
 @dataclass
@@ -56,7 +60,24 @@ def run_job(
     monitor: Monitor | None = None,
 ) -> Outcome:
     task = make_task(config, model, graphs, profile, monitor)
-    result = METHODS[config.method].train(task, config.settings())
+    with _threads_for(task):
+        return _outcome(config, task, METHODS[config.method].train(task, config.settings()))
+
+
+@contextmanager
+def _threads_for(task: Task) -> Iterator[None]:
+    """Small operations run slower when they are split between threads."""
+    threads, items = torch.get_num_threads(), task.items
+    step_nodes = task.graphs.x.shape[0] * min(1, items.batch_size / len(items))
+    torch.set_num_threads(min(threads, 1 + int(step_nodes * task.model.node_bytes / THREAD_BYTES)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _outcome(config: JobConfig, task: Task, result: Result) -> Outcome:
+    model = task.model
     adapter = result.adapter.to(model.device).eval().requires_grad_(False)
     adapter.hops = config.hops
     report, changes, fitted = build_report(
@@ -69,7 +90,7 @@ def run_job(
         reason=result.reason,
         candidates=result.candidates,
         curves=task.curves,
-        profile=profile,
+        profile=task.profile,
     )
     return Outcome(adapter, report, changes, fitted)
 

@@ -66,6 +66,7 @@ def fit(
     batch_size: int | None = None,
     *,
     chosen: np.ndarray | None = None,
+    before_epoch: Callable[[int], None] | None = None,
     after_epoch: Callable[[], None] | None = None,
     fixed_shapes: bool = False,
 ) -> None:
@@ -88,6 +89,8 @@ def fit(
     reported = -math.inf
     with stepping as take_step:
         for epoch in range(start, epochs):
+            if before_epoch:
+                before_epoch(epoch)
             order = schedule.order(epoch)
             positions = torch.from_numpy(order).to(items.device)
             for count, at in enumerate(range(0, len(order), schedule.batch_size), 1):

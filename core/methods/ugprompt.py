@@ -102,7 +102,15 @@ def fit_prompt(task: Task, settings: UGPromptSettings, prompt: Adapter) -> None:
     simple = isinstance(prompt, InputPrompt) and settings.augmentation == "features"
     fixed = simple and task.model.reach is not None
     with trainer.weak.running_ahead():
-        fit(task, trainer.step, trainer, settings.epochs, settings.batch_size, before_epoch=trainer.weak.draw, fixed_shapes=fixed)
+        fit(
+            task,
+            trainer.step,
+            trainer,
+            settings.epochs,
+            settings.batch_size,
+            before_epoch=trainer.weak.draw,
+            fixed_shapes=fixed,
+        )
 
 
 def train(task: Task, settings: UGPromptSettings) -> Result:

@@ -1,5 +1,6 @@
 """Node features that a prompt can change without building the changed matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -42,13 +43,16 @@ class Features:
             x = torch.addmm(x, mix, tokens)
         return x
 
-    def project(self, weight: Tensor) -> Tensor:
-        """The product with weight [d, k]."""
-        out = self.base @ (weight if self.gain is None else self.gain[:, None] * weight)
+    def project(self, weight: Tensor, product: Callable[..., Tensor] = torch.mm) -> Tensor:
+        """The product with weight [d, k]. `product` multiplies a dense matrix by that weight."""
+        if self.gain is not None:
+            out = self.base @ (self.gain[:, None] * weight)
+        else:
+            out = self.base @ weight if self.sparse else product(self.base, weight)
         if self.offset is not None:
             out = out + self.offset @ weight
         for mix, tokens in self.terms:
-            out = torch.addmm(out, mix, tokens @ weight)
+            out = torch.addmm(out, mix, product(tokens, weight))
         return out
 
     def scaled(self, gain: Tensor) -> "Features":

@@ -1,0 +1,73 @@
+"""Dense products with frozen weights, which are most of a step's arithmetic."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.engine.kernels import kernel
+from core.engine.simd import LANES, add_scaled, load, store
+
+# torch's BLAS leaves AVX-512 unused on some processors, and applies bias and ReLU in passes of
+# their own. With narrower registers, or with several threads, it is the better choice.
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+LEAST_ROWS = 16
+CACHED_ROWS = 240  # of x, which are read again for each strip of the weight
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """relu(x @ weight + bias), outside autograd."""
+    rows, width = x.shape[0], weight.shape[1]
+    tiled = HAS_AVX512 and rows >= LEAST_ROWS and width >= LANES and x.is_cpu
+    if not tiled or torch.get_num_threads() > 1 or x.shape[1] != weight.shape[0]:
+        out = torch.mm(x, weight) if bias is None else torch.addmm(bias, x, weight)
+        return out.relu_() if relu else out
+    out = torch.empty(rows, width)
+    start = np.zeros((1, width), np.float32) if bias is None else bias.numpy()[None]
+    floor = 0.0 if relu else -np.inf
+    _tiles(x.contiguous().numpy(), weight.contiguous().numpy(), start, floor, out.numpy())
+    return out
+
+
+@kernel("(float32[:, ::1], float32[:, ::1], float32[:, ::1], float32, float32[:, ::1])")
+def _tiles(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: float, out: np.ndarray
+) -> None:
+    """Sums 6 rows by 64 columns at a time. At the edges, a tile overlaps the one before it."""
+    for block in range(0, len(x), CACHED_ROWS):
+        for strip in range(0, weight.shape[1], LANES):
+            column = min(strip, weight.shape[1] - LANES)
+            for tile in range(block, min(block + CACHED_ROWS, len(x)), 6):
+                row = min(tile, len(x) - 6)
+                a = b = c = d = e = f = load(bias, 0, column)
+                for k in range(len(weight)):
+                    w = load(weight, k, column)
+                    a = add_scaled(a, x[row, k], w)
+                    b = add_scaled(b, x[row + 1, k], w)
+                    c = add_scaled(c, x[row + 2, k], w)
+                    d = add_scaled(d, x[row + 3, k], w)
+                    e = add_scaled(e, x[row + 4, k], w)
+                    f = add_scaled(f, x[row + 5, k], w)
+                store(out, row, column, a, floor)
+                store(out, row + 1, column, b, floor)
+                store(out, row + 2, column, c, floor)
+                store(out, row + 3, column, d, floor)
+                store(out, row + 4, column, e, floor)
+                store(out, row + 5, column, f, floor)
+
+
+def frozen_product(x: Tensor, weight: Tensor) -> Tensor:
+    """x @ weight, differentiable in x."""
+    return _Product.apply(x, weight) if x.requires_grad else product(x, weight)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        return product(x.detach(), weight)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return product(gradient, context.weight.t()), None
