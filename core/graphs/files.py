@@ -135,9 +135,9 @@ def _only(names: list[PurePosixPath]) -> PurePosixPath | None:
 def _gunzip(path: Path, limits: GraphLimits) -> bytes:
     """A gzip file does not say how large it is, so it is measured before it is kept."""
     try:
-        with gzip.open(path) as file:
+        with path.open("rb") as packed, gzip.open(packed) as file:
             while file.read(16 * MIB):
-                limits.check_unpacked(file.tell(), path.stat().st_size)
+                limits.check_unpacked(file.tell(), packed.tell())
             file.rewind()
             return file.read()
     except (OSError, EOFError, zlib.error) as error:

@@ -1,20 +1,21 @@
 """GraphML, with any number of graphs in one file."""
 
-import io
+from collections.abc import Iterable
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 from core.graphs.limits import GraphLimits
 from core.graphs.networks import Networks, Record
 from core.graphs.options import ReadOptions
 from ugprompt.errors import InputError
 
-_NAMESPACE = "{http://graphml.graphdrawing.org/xmlns}"
+_PIECE_BYTES = 1 << 14
 _TAGS = {
     prefix + tag: tag
-    for prefix in ("", _NAMESPACE)
-    for tag in ("key", "graph", "node", "edge", "hyperedge")
+    for prefix in ("", "{http://graphml.graphdrawing.org/xmlns}")
+    for tag in ("key", "graph", "node", "edge", "data", "hyperedge")
 }
+_UNSUPPORTED = "GraphML's hyperedges and nested graphs are not supported."
 
 
 def graphml_arrays(
@@ -23,61 +24,81 @@ def graphml_arrays(
     if b"<!ENTITY" in data:
         raise InputError(f"{name} defines XML entities, which GraphML has no need of.")
     limits.check("json_values", data.count(b"<") - data.count(b"</"))
-    networks = Networks(name, options, limits)
+    reader = _Reader(Networks(name, options, limits))
+    # The tree is emptied as it grows, which takes half the time of an event for every element.
+    builder = TreeBuilder()
+    document, parser = builder.start("document", {}), XMLParser(target=builder)
     try:
-        _read(data, networks)
+        for start in range(0, len(data), _PIECE_BYTES):
+            parser.feed(data[start : start + _PIECE_BYTES])
+            for root in document:
+                reader.drain(root, whole=False)
+        parser.close()
     except InputError:
         raise
-    except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two: encodings
+    except (ParseError, LookupError, ValueError) as error:  # the last two: unknown encodings
         raise InputError(f"{name} is not well-formed GraphML: {error}") from None
-    return networks.arrays()
+    reader.drain(document[0], whole=True)
+    return reader.networks.arrays()
 
 
-def _read(data: bytes, networks: Networks) -> None:
-    names: dict[str | None, str] = {}
-    defaults: dict[str, Record] = {"graph": {}, "node": {}, "edge": {}}
-    nodes: list[Record] = []
-    edges: list[Record] = []
-    directed: list[str | None] = []
-    for _, element in ElementTree.iterparse(io.BytesIO(data)):
-        if (tag := _TAGS.get(element.tag)) is None:
-            continue
-        if tag == "key":
-            _declare(element, names, defaults)
-            continue
-        if tag == "hyperedge" or (tag == "node" and _holds_graph(element)):
-            raise InputError("GraphML's hyperedges and nested graphs are not supported.")
-        record = {names[key]: child.text for child in element if (key := child.get("key")) in names}
-        if defaults[tag]:
-            record |= {key: value for key, value in defaults[tag].items() if key not in record}
-        if tag == "node":
-            record["id"] = element.get("id")
-            nodes.append(record)
-        elif tag == "edge":
-            record["source"], record["target"] = element.get("source"), element.get("target")
-            edges.append(record)
-            directed.append(element.get("directed"))
-        else:
-            usual = "true" if element.get("edgedefault") == "directed" else "false"
-            both_ways = [(given or usual) not in ("true", "1") for given in directed]
-            graph = record if element.get("id") is None else {"id": element.get("id")} | record
-            networks.add(graph, nodes, edges, both_ways)
-            nodes, edges, directed = [], [], []
-        element.clear()
+class _Reader:
+    def __init__(self, networks: Networks) -> None:
+        self.networks = networks
+        self._names: dict[str | None, str] = {}
+        self._graph_data: list[Element] = []
+
+    def drain(self, root: Element, whole: bool) -> None:
+        """Takes what has been parsed. Until the end, each last child may still be growing."""
+        for element in _take(root, whole):
+            if (tag := _TAGS.get(element.tag)) == "key":
+                self._declare(element)
+            elif tag == "graph":
+                self._drain_graph(element, whole=True)
+                record = self._record(self._graph_data)
+                self.networks.end_graph({"id": element.get("id")} | record)
+                self._graph_data = []
+        if len(root) and _TAGS.get(root[0].tag) == "graph":
+            self._drain_graph(root[0], whole=False)
+
+    def _drain_graph(self, graph: Element, whole: bool) -> None:
+        nodes, edges, both_ways = [], [], []
+        usual = "true" if graph.get("edgedefault") == "directed" else "false"
+        for element in _take(graph, whole):
+            if (tag := _TAGS.get(element.tag)) == "node":
+                nodes.append(record := self._record(element))
+                record["id"] = element.get("id")
+            elif tag == "edge":
+                edges.append(record := self._record(element))
+                record["source"], record["target"] = element.get("source"), element.get("target")
+                both_ways.append(element.get("directed", usual) not in ("true", "1"))
+            elif tag == "data":
+                self._graph_data.append(element)
+            elif tag == "hyperedge":
+                raise InputError(_UNSUPPORTED)
+        self.networks.add(nodes, edges, both_ways)
+
+    def _record(self, children: Iterable[Element]) -> Record:
+        record = {}
+        for child in children:
+            if name := self._names.get(child.get("key")):
+                record[name] = child.text
+            elif _TAGS.get(child.tag) == "graph":
+                raise InputError(_UNSUPPORTED)
+        return record
+
+    def _declare(self, key: Element) -> None:
+        """A key without a name holds an editor's drawing."""
+        if (name := key.get("attr.name")) is None or key.get("id") is None:
+            return
+        self._names[key.get("id")] = name
+        if (default := key.findtext("{*}default")) is not None:
+            for kind, values in self.networks.defaults.items():
+                if key.get("for", "all") in (kind, "all"):
+                    values[name] = default
 
 
-def _holds_graph(node: ElementTree.Element) -> bool:
-    return len(node) > 0 and node[-1].tag.endswith("graph")
-
-
-def _declare(
-    key: ElementTree.Element, names: dict[str | None, str], defaults: dict[str, Record]
-) -> None:
-    """A key without a name holds an editor's drawing."""
-    if (name := key.get("attr.name")) is None or key.get("id") is None:
-        return
-    names[key.get("id")] = name
-    if (default := key.findtext("{*}default")) is not None:
-        for kind, values in defaults.items():
-            if key.get("for", "all") in (kind, "all"):
-                values[name] = default
+def _take(parent: Element, whole: bool) -> list[Element]:
+    children = parent[:] if whole else parent[:-1]
+    del parent[: len(children)]
+    return children

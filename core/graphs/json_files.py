@@ -105,5 +105,6 @@ def _node_link_arrays(
         graph = _decode(raw, _NodeLink, f"graphs[{index}]")
         if (edges := graph.links if graph.edges is None else graph.edges) is None:
             raise InputError(f"graphs[{index}] needs a list named edges or links. It may be empty.")
-        networks.add(graph.graph, graph.nodes, edges, [not graph.directed] * len(edges))
+        networks.add(graph.nodes, edges, [not graph.directed] * len(edges))
+        networks.end_graph(graph.graph)
     return networks.arrays()

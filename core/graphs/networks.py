@@ -3,13 +3,14 @@
 NetworkX's own readers are too slow for many graphs, and invent a node wherever an edge names one.
 """
 
-from collections.abc import Callable
+from bisect import bisect_right
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from core.graphs.graphs import offsets
 from core.graphs.limits import GraphLimits
 from core.graphs.options import ReadOptions
 from core.graphs.table import Table
@@ -17,6 +18,9 @@ from core.graphs.tables import table_arrays
 from ugprompt.errors import InputError
 
 Record = dict[str, Any]
+_CHUNK_ROWS = (
+    10_000  # records turn into columns early: as Python objects they take ten times the room
+)
 
 
 class Networks:
@@ -25,90 +29,94 @@ class Networks:
     def __init__(self, name: str, options: ReadOptions, limits: GraphLimits) -> None:
         self._name, self._limits = name, limits
         self._options = options.model_copy(update={"id_column": "id"})
-        self._graphs, self._nodes, self._edges = (_Columns(limits) for _ in range(3))
+        self._graphs = _Columns("attributes", (), limits)
+        self._nodes = _Columns("nodes", ("id",), limits)
+        self._edges = _Columns("edges", ("source", "target"), limits)
         self._ids: list[str] = []
-        self._both_ways: list[bool] = []
+        self._both_ways = bytearray()
+        self.defaults = {
+            "graph": self._graphs.defaults,
+            "node": self._nodes.defaults,
+            "edge": self._edges.defaults,
+        }
 
-    def add(
-        self, graph: Record, nodes: list[Record], edges: list[Record], both_ways: list[bool]
-    ) -> None:
-        """`both_ways` says of each edge whether it is undirected."""
-        given = graph.get("id", graph.get("name"))
-        self._ids.append(str(len(self._ids) if given in (None, "") else given))
-        self._limits.check("graphs", len(self._ids))
-        if not nodes:
-            raise InputError(f"graphs[{len(self._ids) - 1}] has no nodes, so it cannot be scored.")
-        self._graphs.add([graph])
+    def add(self, nodes: list[Record], edges: list[Record], both_ways: list[bool]) -> None:
+        """A part of the current graph. `both_ways` says of each edge whether it is undirected."""
         self._nodes.add(nodes)
         self._edges.add(edges)
-        self._both_ways += both_ways
+        self._both_ways.extend(both_ways)
+
+    def end_graph(self, attributes: Record) -> None:
+        given = (attributes.get("id"), attributes.get("name"), len(self._ids))
+        self._ids.append(next(str(name) for name in given if name not in (None, "")))
+        self._limits.check("graphs", len(self._ids))
+        if self._nodes.rows == self._nodes.ptr[-1]:
+            raise InputError(f"graphs[{len(self._ids) - 1}] has no nodes, so it cannot be scored.")
+        self._graphs.add([attributes])
+        for columns in (self._graphs, self._nodes, self._edges):
+            columns.ptr.append(columns.rows)
 
     def arrays(self) -> dict[str, Any]:
         if not self._ids:
             raise InputError(f"{self._name} holds no graphs.")
-        arrays = table_arrays(
-            self._table(self._nodes, "nodes", ["id"]),
-            self._table(self._edges, "edges", ["source", "target"]),
-            self._table(self._graphs, "attributes", []),
-        )
+        gathered = (self._nodes, self._edges, self._graphs)
+        arrays = table_arrays(*(columns.table(self._name, self._options) for columns in gathered))
         sources, targets = edge_index = arrays["edge_index"]
-        mirrored = np.array(self._both_ways, dtype=np.bool_) & (sources != targets)
+        mirrored = np.frombuffer(self._both_ways, dtype=np.bool_) & (sources != targets)
         arrays["edge_index"] = np.concatenate([edge_index, edge_index[::-1, mirrored]], axis=1)
         for name in arrays.keys() & {"edge_attr", "edge_weight"}:
             arrays[name] = np.concatenate([arrays[name], arrays[name][mirrored]])
         return arrays | {"graph_ids": self._ids}
 
-    def _table(self, gathered: "_Columns", kind: str, ids: list[str]) -> Table:
-        # `key` only tells a multigraph's parallel edges apart.
-        lists = {name: cells for name, cells in gathered.cells.items() if name != "key"}
-        try:
-            columns = {name: _column(cells) for name, cells in lists.items() if name not in ids}
-            for name in ids:
-                columns[name] = _column(lists.get(name, [None] * gathered.rows), flat=True)
-        except UnicodeError:
-            raise InputError(f"{self._name} holds text that is not valid Unicode.") from None
-        columns["graph_id"] = pa.array(np.repeat(np.arange(len(self._ids)), gathered.counts))
-        name = f"{self._name} ({kind})"
-        return Table(name, columns, gathered.place(kind), self._options, self._limits)
-
 
 class _Columns:
-    """The records of one graph after another, as a list for each attribute."""
+    """The records of one graph after another, as a column for each attribute."""
 
-    def __init__(self, limits: GraphLimits) -> None:
-        self._limits = limits
-        self.cells: dict[str, list[Any]] = {}
-        self.counts: list[int] = []
+    def __init__(self, kind: str, ids: tuple[str, ...], limits: GraphLimits) -> None:
+        self._kind, self._ids, self._limits = kind, ids, limits
+        self._names = dict.fromkeys(ids)
+        self._waiting: list[Record] = []
+        self._chunks: list[pa.Table] = []
+        self.defaults: Record = {}
+        self.ptr = [0]
         self.rows = 0
 
     def add(self, records: list[Record]) -> None:
-        known = self.cells.keys()
-        if not known >= set().union(*records):
-            new = dict.fromkeys(name for record in records for name in record if name not in known)
-            self._limits.check("json_values", (len(known) + len(new)) * (self.rows + len(records)))
-            self.cells |= {name: [None] * self.rows for name in new}
-        self.counts.append(len(records))
+        self._waiting += records
         self.rows += len(records)
-        self._limits.check("json_values", len(self.cells) * self.rows)
-        if records:
-            for name, cells in self.cells.items():
-                cells += [record.get(name) for record in records]
+        if len(self._waiting) >= _CHUNK_ROWS:
+            self._convert()
 
-    def place(self, kind: str) -> Callable[[int], str]:
-        def place(row: int) -> str:
-            starts = offsets(self.counts)
-            graph = starts.searchsorted(row, side="right") - 1
-            return f"graphs[{graph}].{kind}[{row - starts[graph]}]"
+    def table(self, file: str, options: ReadOptions) -> Table:
+        self._convert()
+        try:
+            table = pa.concat_tables(self._chunks, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(f"An attribute in {file} changes its type: {error}") from None
+        self._chunks.clear()
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        columns["graph_id"] = pa.array(np.repeat(np.arange(len(self.ptr) - 1), np.diff(self.ptr)))
+        return Table(f"{file} ({self._kind})", columns, self._place, options, self._limits)
 
-        return place
+    def _convert(self) -> None:
+        records, self._waiting = self._waiting, []
+        self._names |= dict.fromkeys(chain(chain.from_iterable(records), self.defaults))
+        self._names.pop("key", None)  # it only tells a multigraph's parallel edges apart
+        self._limits.check("json_values", len(self._names) * self.rows)
+        columns = {}
+        for name in self._names:
+            default = self.defaults.get(name)
+            columns[name] = _column([r.get(name, default) for r in records], name in self._ids)
+        self._chunks.append(pa.table(columns))
+
+    def _place(self, row: int) -> str:
+        graph = bisect_right(self.ptr, row) - 1
+        return f"graphs[{graph}].{self._kind}[{row - self.ptr[graph]}]"
 
 
-def _column(cells: list[Any], flat: bool = False) -> pa.Array:
-    """Values of mixed types become text, and so do ids that are tuples."""
-    try:
-        column = pa.array(cells)
-        if not (flat and pa.types.is_nested(column.type)):
-            return column
-    except (pa.ArrowException, OverflowError):
-        pass
+def _column(cells: list[Any], as_text: bool) -> pa.Array:
+    """Values of mixed types become text."""
+    if not as_text:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells)
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.large_string())

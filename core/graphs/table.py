@@ -113,6 +113,8 @@ class Table:
         if self.is_list(name):
             lengths = column.value_lengths().fill_null(0).to_numpy()
             width = int(lengths[0]) if len(lengths) else 1
+            if not width:
+                raise InputError(f"{self.place(0)}: {name} is empty.")
             if (uneven := lengths != width).any():
                 row = int(uneven.argmax())
                 raise InputError(

@@ -106,25 +106,28 @@ def _find_header(head: str, name: str, keys: Collection[str]) -> tuple[str, int,
 
 
 def _read_parquet(data: bytes, name: str, options: ReadOptions, limits: GraphLimits) -> Table:
+    # The sizes in the column metadata go unused: asking for damaged ones aborts the process.
     metadata = parquet.read_metadata(pa.BufferReader(data))
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-    limits.check("table_cells", max(metadata.num_rows, sum(chunk.num_values for chunk in chunks)))
-    limits.check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks), len(data))
+    limits.check("table_cells", metadata.num_rows * metadata.num_columns)
     # One long text can stand for every row, so texts stay in their dictionary until measured.
-    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
     file = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts)
-    table = file.read(use_threads=False)
-    table.validate(full=True)
-    size = sum(
-        pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py()
-        for column in table.columns
-        if pa.types.is_dictionary(column.type)
-        for chunk in column.chunks
-    )
-    limits.check_unpacked(size, len(data))
+    batches, size = [], 0
+    for batch in file.iter_batches(use_threads=False):
+        batch.validate(full=True)
+        size += sum(map(_unpacked_bytes, batch.columns))
+        limits.check_unpacked(size, len(data))
+        batches.append(batch)
+    table = pa.Table.from_batches(batches, file.schema_arrow)
     columns = _named(table, table.column_names, name)
     return Table(name, columns, lambda row: f"{name}, row {row + 1}", options, limits)
+
+
+def _unpacked_bytes(column: pa.Array) -> int:
+    if not pa.types.is_dictionary(column.type):
+        return column.nbytes
+    lengths = pc.binary_length(column.dictionary).take(column.indices)
+    return column.indices.nbytes + pc.sum(lengths, min_count=0).as_py()
 
 
 def _named(table: pa.Table, header: list[str], name: str) -> dict[str, pa.Array]:

@@ -109,13 +109,8 @@ def _edge_values(edges: Table) -> dict[str, np.ndarray]:
     weight = edges.find(_WEIGHT_COLUMNS)
     roles = (SOURCE_COLUMNS, _TARGET_COLUMNS, ("edge_id", "id"))
     attributes = _value_columns(edges, "edge_attr", weight, *map(edges.find, roles))
-    names = [*attributes, *filter(None, [weight])]
-    if not names:
-        return {}
-    values = edges.numbers(names)  # in one call, so that all columns tell the decimal mark
-    if weight is None:
-        return {"edge_attr": values}
-    return {"edge_weight": values[:, -1]} | ({"edge_attr": values[:, :-1]} if attributes else {})
+    columns = {"edge_attr": attributes, "edge_weight": [weight] if weight else []}
+    return {array: edges.numbers(names) for array, names in columns.items() if names}
 
 
 def _value_columns(table: Table, vector: str, *taken: str | None) -> list[str]:

@@ -1,0 +1,46 @@
+import pytest
+
+from core.graphs.labels import named_labels
+from ugprompt.errors import InputError
+from ugprompt.npz import to_bytes
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "y", "names"),
+    [
+        (["2", "1"], None, [1, 0], ["1", "2"]),
+        (["1", "-1", ""], None, [1, 0, -1], ["-1", "1"]),
+        (["10", "9"], None, [1, 0], ["9", "10"]),
+        (["0", "2.0", "NA"], None, [0, 2, -1], None),
+        (["TRUE", "false"], None, [1, 0], None),
+        (["NA", "EU ", ""], None, [1, 0, -1], ["EU", "NA"]),
+        (["safe", "toxic"], ["toxic", "safe"], [1, 0], ["toxic", "safe"]),
+        (["-1", "0", "1"], ["0", "1"], [-1, 0, 1], ["0", "1"]),
+        (["-1", "0", "1"], ["-1", "0", "1"], [0, 1, 2], ["-1", "0", "1"]),
+    ],
+)
+def test_labels_become_classes_in_the_stated_order(labels, classes, y, names):
+    found, found_names = named_labels(labels, classes)
+    assert (found.tolist(), found_names) == (y, names)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "message"),
+    [
+        (["-1", "0", "1"], None, "may be a class"),
+        (["0.25", "1"], None, "Regression"),
+        (["a", "c"], ["a", "b"], "'c' is not among"),
+    ],
+)
+def test_doubtful_labels_are_refused(labels, classes, message):
+    with pytest.raises(InputError, match=message):
+        named_labels(labels, classes)
+
+
+def test_minus_one_and_one_in_an_array_are_never_read_as_unlabeled_by_accident(read):
+    file = to_bytes({"x": [1, 2], "edge_index": [], "ptr": [0, 1, 2], "y": [1, -1]})
+    with pytest.raises(InputError, match="option classes"):
+        read("a.npz", file)
+    assert read("a.npz", file, classes=[-1, 1]).y.tolist() == [1, 0]
+    assert read("a.npz", file, classes=[0, 1]).y.tolist() == [1, -1]
+    assert read("a.npz", file, ignore=["y"]).y is None
