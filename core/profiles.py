@@ -21,18 +21,21 @@ def item_rows(program: Program, graphs: Graphs) -> tuple[np.ndarray | csr_array,
 
 
 def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None) -> Profile:
-    classes, y = model.program.classes, reference.y
-    if classes is None:
+    if model.program.classes is None:
         raise InputError("A profile describes a classifier's source, but this model has no head.")
-    if y is None:
+    if reference.y is None:
         raise InputError("The reference graphs have no labels. Send them with `y`.")
-    embedding = outputs(model, None, items_of(model, reference, hops)).embedding.cpu().numpy()
-    return Profile.of(*item_rows(model.program, reference), y, classes, embedding)
+    output = outputs(model, None, items_of(model, reference, hops))
+    embedding, scores = output.embedding.cpu(), model.probabilities(output.logits).cpu()
+    x, sizes = item_rows(model.program, reference)
+    return Profile.of(x, sizes, reference.y, embedding.numpy(), scores.numpy())
 
 
 def check_profile(profile: Profile, program: Program) -> None:
-    classes, width = profile.feature_mean.shape
-    if classes != program.classes and program.output != "sigmoid":
+    (groups, classes), width = profile.score_mean.shape, len(profile.low)
+    if groups != classes and program.output != "sigmoid":
+        raise InputError("The profile is of independent labels, but the model gives one class.")
+    if classes != program.classes:
         raise InputError(f"The profile has {classes} classes, but the model has {program.classes}.")
     if width != program.features:
         raise InputError(f"The profile has {width} features, but the model has {program.features}.")

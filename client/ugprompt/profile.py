@@ -29,17 +29,19 @@ class Profile(Columns):
 
     embedding_mean: np.ndarray  # [C, h]
     embedding_covariance: np.ndarray  # [h, h] within classes
+    score_mean: np.ndarray  # [C, outputs] what the model says of each class
 
     @classmethod
     def of(
-        cls, x: Any, sizes: np.ndarray, y: np.ndarray, classes: int, embedding: np.ndarray
+        cls, x: Any, sizes: np.ndarray, y: np.ndarray, embedding: np.ndarray, scores: np.ndarray
     ) -> Self:
         """Items own `sizes` consecutive rows of x. Those whose y is -1 are left out."""
+        classes = scores.shape[1]
         if len(y) != len(sizes):
             raise InputError(f"The reference has {len(sizes)} items, but {len(y)} labels in `y`.")
         if y.max() >= classes:
             raise InputError(f"The reference has class {y.max()}, but the model has {classes}.")
-        if not np.isfinite(embedding).all():
+        if not (np.isfinite(embedding).all() and np.isfinite(scores).all()):
             raise InputError("The model overflows on the reference. Is it on the right scale?")
         if y.ndim > 1:
             y = _combinations(y)
@@ -59,6 +61,7 @@ class Profile(Columns):
             **vars(Columns.summarize(x, sizes, groups)) | {"counts": counts},
             embedding_mean=centres,
             embedding_covariance=residuals.T @ residuals / len(residuals),
+            score_mean=np.stack([scores[group].mean(axis=0) for group in groups]),
         )
 
     def to_bytes(self) -> bytes:
@@ -86,6 +89,7 @@ class Profile(Columns):
         self._require((classes, len(QUANTILE_LEVELS), int(self.graded.sum())), "quantiles")
         self._require((classes, units), "embedding_mean")
         self._require((units, units), "embedding_covariance")
+        self._require((classes, self.score_mean.size // max(classes, 1)), "score_mean")
         for name in ("counts", "feature_variance", "item_variance"):
             if (getattr(self, name) < 0).any():
                 raise InputError(f"The profile's {name} must not be negative.")

@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
 class FrozenModel:
     def __init__(self, file: ModelFile, device: torch.device | str = "cpu") -> None:
-        self.program, self.device = file.program, torch.device(device)
+        self.file, self.program, self.device = file, file.program, torch.device(device)
         self.independent = self.program.output == "sigmoid"
         marks = self.program.marks
         self._embedding = marks.pooled or marks.nodes
@@ -55,7 +55,7 @@ class FrozenModel:
         if not self._front:
             return self._scaled(batch.x)
         site = self.program.marks.prompt
-        return Features(execute(self._front, self._inputs(batch, self._front_inputs))[site])
+        return Features(execute(self._front, self.inputs(batch, self._front_inputs))[site])
 
     def run(self, batch: Batch, x: Features | None = None, edits: Edits | None = None) -> Output:
         """Runs from the prompt site on. `edits` change marked values, by name, as they are made."""
@@ -127,13 +127,13 @@ class FrozenModel:
         site = self.program.marks.prompt
         if edits and site in edits:
             x = Features(edits[site](x.dense()))
-        values = self._inputs(batch, self._body_inputs - {site})
+        values = self.inputs(batch, self._body_inputs - {site})
         values[FEATURES.name] = x
         if site in self._body_inputs:
             values[site] = x.dense()
         return execute(self._body, values, edits)
 
-    def _inputs(self, batch: Batch, names: set[str]) -> dict[str, Any]:
+    def inputs(self, batch: Batch, names: set[str]) -> dict[str, Any]:
         values: dict[str, Any] = {BATCH.name: batch}
         for name in names - {BATCH.name, FEATURES.name}:
             if name == "x":

@@ -9,30 +9,35 @@ from core.prompts import Identity, InputPrompt
 
 NAME = "Restore the usual coding"
 # In units of the largest entropy.
-LEAST_RISE, MOST_FALL = 0.03, 0.02
+LEAST_INFORMATION_RISE, MOST_BALANCE_FALL, LEAST_JOINT_RISE = 0.03, 0.02, 0.1
 
 
 def restore_codings(sample: Sample) -> Trial:
-    """A drift tends to push all items to one class, so a repair must tell them apart again.
-
-    That alone would prove nothing, as class shares move it too. But the repair comes from the
-    features' values and is not trained on the model's outputs, so they are a fair witness.
-    """
     repair = recode(sample.columns, sample.model.program.scaler)
     changed = int(repair.changed.sum())
     if not changed:
-        return Trial(NAME, "No feature's values betray a drift.")
+        return Trial(NAME, "No feature's values betray a drift. Reference graphs would tell more.")
     prompt = repair.prompt(sample.model)
-    balance, information = rises = _signs(sample, prompt) - _signs(sample, Identity())
-    kept = bool(rises.min() > -MOST_FALL and rises.max() > LEAST_RISE)
+    kept, evidence = tells_items_apart(sample, prompt)
     found = f"{changed} of {len(repair.gain)} features are not coded as such features usually are"
     reason = (
         f"{found}. With the usual coding the model tells the items apart better."
         if kept
         else f"{found}, but the model's outputs do not confirm that it knew another coding."
     )
-    evidence = {"features": changed, "balance_rise": balance, "information_rise": information}
-    return Trial(NAME, reason, prompt, kept, evidence)
+    return Trial(NAME, reason, prompt, kept, {"features": changed} | evidence)
+
+
+def tells_items_apart(sample: Sample, prompt: InputPrompt) -> tuple[bool, dict[str, float]]:
+    """A drift tends to push all items to one class, so a repair must tell them apart again.
+
+    That alone would prove nothing, as class shares move it too. It is a fair witness only for a
+    repair that has other grounds, and was not trained on the model's outputs.
+    """
+    balance, information = _signs(sample, prompt) - _signs(sample, Identity())
+    better = information > LEAST_INFORMATION_RISE and balance > -MOST_BALANCE_FALL
+    better = better and balance + information > LEAST_JOINT_RISE
+    return bool(better), {"balance_rise": balance, "information_rise": information}
 
 
 def _signs(sample: Sample, prompt: InputPrompt) -> np.ndarray:

@@ -12,6 +12,14 @@ OUTLIER_RADII = 3
 SUM_WEIGHT = 1e3  # holds the least-squares shares to a sum of 1
 
 
+def nearest_mix(by_class: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The shares [C] in which the rows of `by_class` [C, k] come nearest to `mean` [k]."""
+    weight = SUM_WEIGHT * (1 + np.abs(mean).max())
+    equations = np.vstack([by_class.T, np.full(len(by_class), weight)])
+    shares = nnls(equations, np.append(mean, weight))[0]
+    return shares / shares.sum()
+
+
 class Clusters:
     """Works in coordinates in which the source's classes are about round."""
 
@@ -40,9 +48,7 @@ class Clusters:
             return np.inf, np.full(len(self._centres), 1 / len(self._centres))
         points = self._without_outliers(points)
         mean = points.mean(axis=0)
-        equations = np.vstack([self._centres.T, np.full(len(self._centres), SUM_WEIGHT)])
-        shares = nnls(equations, np.append(mean, SUM_WEIGHT))[0]
-        shares /= shares.sum()
+        shares = nearest_mix(self._centres, mean)
         spokes = self._centres - shares @ self._centres
         source = np.diag(self._variances) + (spokes.T * shares) @ spokes
         points = (points - mean) / np.sqrt(len(points))

@@ -1,6 +1,7 @@
 """The part of the target on which repairs are worked out and judged, and the outcome of each."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,8 +13,10 @@ from core.prompts import InputPrompt
 from ugprompt.columns import Columns
 from ugprompt.report import Candidate
 
+LEAST_ITEMS = 20
 MOST_ITEMS = {"graph": 1024, "node": 8192}
-MOST_ROWS = 65_536
+MOST_ROWS = 32_768
+MOST_TRAINING_ROWS = 4096
 
 
 @dataclass
@@ -37,17 +40,24 @@ class Sample:
         x, sizes = item_rows(task.model.program, task.graphs)
         self._order = np.random.default_rng(task.seed).permutation(len(sizes))
         self._rows = sizes[self._order].cumsum()
-        self.indices = self.within(MOST_ROWS)
-        chosen = np.isin(np.arange(len(sizes)), self.indices)
-        self.columns = Columns.summarize(x, sizes, chosen[None])
-        self._batch: Batch | None = None
+        self._x, self._sizes = x, sizes
+        self.indices = self._within(MOST_ROWS)
+        self.training_indices = self._within(MOST_TRAINING_ROWS)
 
-    def within(self, rows: int) -> np.ndarray:
+    @cached_property
+    def columns(self) -> Columns:
+        chosen = np.isin(np.arange(len(self._sizes)), self.indices)
+        return Columns.summarize(self._x, self._sizes, chosen[None])
+
+    @cached_property
+    def batch(self) -> Batch:
+        return self.task.items.batch(self.indices)
+
+    def _within(self, rows: int) -> np.ndarray:
         """Random items that own about this many rows."""
-        count = min(int(self._rows.searchsorted(rows)) + 1, MOST_ITEMS[self.model.program.task])
-        return np.sort(self._order[:count])
+        count = max(int(self._rows.searchsorted(rows)), LEAST_ITEMS)
+        return np.sort(self._order[: min(count, MOST_ITEMS[self.model.program.task])])
 
     @torch.no_grad()
     def run(self, prompt: InputPrompt) -> Output:
-        self._batch = self._batch or self.task.items.batch(self.indices)
-        return prompt.forward(self.model, self._batch)
+        return prompt.forward(self.model, self.batch)
