@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.demo import demo
+from core.experiments import cli as experiments
 from ugprompt.errors import InputError
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ def revoke(key_id: str, data_dir: DataDir = None) -> None:
 
 
 cli.command()(demo)
+cli.add_typer(experiments.app)
 
 
 def _settings(data_dir: Path | None) -> "Settings":

@@ -54,6 +54,7 @@ class Gate:
         else:
             status = 200
             head = [(b"content-type", media_type), (b"content-length", b"%d" % len(body))]
+            scope["state"]["transport"].hold_next_write = True
             await send({"type": "http.response.start", "status": status, "headers": head})
             await send({"type": "http.response.body", "body": body})
         count_request("/predict", "POST", status, perf_counter() - started)

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from app.gate import Gate
 from app.openapi import complete_document
 from app.problems import problem_response
+from app.protocol import JoiningProtocol
 from app.routes import (
     audits,
     datasets,
@@ -76,6 +77,7 @@ def run_api(
     tempfile.tempdir = str(service.store.scratch)  # uploads spool there; /tmp may be memory
     config = uvicorn.Config(
         Gate(service, create_api(service)),
+        http=JoiningProtocol,
         ws="none",
         lifespan="on",
         log_config=None,

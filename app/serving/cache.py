@@ -37,7 +37,7 @@ class Cache:
         return (await asyncio.shield(self._loads[key])).value
 
     def facts(self) -> set[str]:
-        return {fact for entry in self._entries.values() for fact in entry.facts}
+        return set().union(*(entry.facts for entry in self._entries.values()))
 
     def forget(self, facts: set[str]) -> None:
         for key in [key for key, entry in self._entries.items() if entry.facts & facts]:

@@ -64,8 +64,9 @@ class Catalog:
         return await self._cache.load(key, compute) if known is None else known
 
     async def refresh(self) -> None:
-        if facts := self._cache.facts():
-            self._cache.forget(await asyncio.to_thread(self._outdated, facts))
+        facts = self._cache.facts()
+        if facts and (outdated := await asyncio.to_thread(self._outdated, facts)):
+            self._cache.forget(outdated)
 
     async def _catch_up(self) -> None:
         async with self._catching_up:

@@ -123,7 +123,7 @@ def describe(target: Target) -> dict[str, Any]:
     inputs = {"x": ("FP32", [-1, program.features]), "edge_index": ("INT64", [2, -1])}
     inputs["nodes" if by_node else "ptr"] = ("INT64", [-1])
     if program.edge_features is not None:
-        inputs["edge_attr"] = ("FP32", [-1, *program.edge_features])
+        inputs["edge_attr"] = ("FP32", [-1, program.edge_features])
     if program.edge_weight == "required":
         inputs["edge_weight"] = ("FP32", [-1])
     outputs = {

@@ -1,0 +1,1 @@
+"""Benchmarks of the running service, on generated graphs. Each prints a ratio from one run."""

@@ -1,0 +1,20 @@
+"""BentoML with a worker a core and adaptive batches, and without logs or metrics."""
+
+import os
+from typing import Any
+
+import bentoml
+
+from benchmarks.serving.model import Scorer
+
+
+@bentoml.service(
+    workers=os.cpu_count(), logging={"access": {"enabled": False}}, metrics={"enabled": False}
+)
+class Peer:
+    def __init__(self) -> None:
+        self._scorer = Scorer()
+
+    @bentoml.api(batchable=True, max_batch_size=32, max_latency_ms=10_000)
+    def predict(self, graphs: list[dict[str, Any]]) -> list[list[float]]:
+        return self._scorer.many(graphs)

@@ -1,0 +1,33 @@
+"""LitServe with a worker a core, batches and its ZeroMQ queue, and without logs."""
+
+import os
+import sys
+from typing import Any
+
+import litserve
+
+from benchmarks.serving.model import Scorer
+
+
+class Peer(litserve.LitAPI):
+    def setup(self, device: str) -> None:
+        self._scorer = Scorer()
+
+    def decode_request(self, request: dict[str, Any]) -> dict[str, Any]:
+        return request["graphs"][0]
+
+    def predict(self, graphs: list[dict[str, Any]]) -> list[list[float]]:
+        return self._scorer.many(graphs)
+
+    def encode_response(self, scores: list[float]) -> dict[str, list[list[float]]]:
+        return {"scores": [scores]}
+
+
+if __name__ == "__main__":
+    server = litserve.LitServer(
+        Peer(max_batch_size=16, batch_timeout=0.001),
+        accelerator="cpu",
+        workers_per_device=os.cpu_count(),
+        fast_queue=True,
+    )
+    server.run("127.0.0.1", int(sys.argv[1]), log_level="warning", generate_client_file=False)
