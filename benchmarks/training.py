@@ -21,7 +21,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 from core.engine import FrozenModel
-from core.engine.dense import product
+from core.engine.dense import Weight
 from core.graphs.arrays import from_arrays
 from core.methods.config import JobConfig
 from core.methods.jobs import run_job
@@ -115,7 +115,7 @@ def best_multiplications_a_second(device: torch.device) -> float:
     """Of one core, or of the GPU, in float32."""
     size = 4096 if device.type == "cuda" else 256
     x = torch.randn(size, size, device=device)
-    return size**3 / min(seconds(partial(product, x, x), device) for _ in range(30))
+    return size**3 / min(seconds(partial(Weight(x).apply, x), device) for _ in range(30))
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Dense products with frozen weights, which are most of a step's arithmetic."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,18 +16,34 @@ LEAST_ROWS = 16
 CACHED_ROWS = 240  # of x, which are read again for each strip of the weight
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
-    """relu(x @ weight + bias), outside autograd."""
-    rows, width = x.shape[0], weight.shape[1]
-    tiled = HAS_AVX512 and rows >= LEAST_ROWS and width >= LANES and x.is_cpu
-    if not tiled or torch.get_num_threads() > 1 or x.shape[1] != weight.shape[0]:
-        out = torch.mm(x, weight) if bias is None else torch.addmm(bias, x, weight)
-        return out.relu_() if relu else out
-    out = torch.empty(rows, width)
-    start = np.zeros((1, width), np.float32) if bias is None else bias.numpy()[None]
-    floor = 0.0 if relu else -np.inf
-    _tiles(x.contiguous().numpy(), weight.contiguous().numpy(), start, floor, out.numpy())
-    return out
+class Weight:
+    """A frozen matrix [in, out], and a bias."""
+
+    def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
+        self.matrix, self.bias, self._arrays = matrix.contiguous(), bias, None
+        if HAS_AVX512 and matrix.is_cpu and matrix.shape[1] >= LANES:
+            start = torch.zeros(matrix.shape[1]) if bias is None else bias.contiguous()
+            self._arrays = self.matrix.numpy(), start.numpy()[None]
+
+    @cached_property
+    def transposed(self) -> "Weight":
+        return Weight(self.matrix.t())
+
+    def apply(self, x: Tensor, relu: bool = False) -> Tensor:
+        """relu(x @ matrix + bias), outside autograd."""
+        rows, width = x.shape
+        arrays = self._arrays
+        if (
+            not arrays
+            or rows < LEAST_ROWS
+            or width != len(arrays[0])
+            or torch.get_num_threads() > 1
+        ):
+            out = x @ self.matrix if self.bias is None else torch.addmm(self.bias, x, self.matrix)
+            return out.relu_() if relu else out
+        out = torch.empty(rows, arrays[0].shape[1])
+        _tiles(x.contiguous().numpy(), *arrays, 0.0 if relu else -np.inf, out.numpy())
+        return out
 
 
 @kernel("(float32[:, ::1], float32[:, ::1], float32[:, ::1], float32, float32[:, ::1])")
@@ -55,19 +71,3 @@ def _tiles(
                 store(out, row + 3, column, d, floor)
                 store(out, row + 4, column, e, floor)
                 store(out, row + 5, column, f, floor)
-
-
-def frozen_product(x: Tensor, weight: Tensor) -> Tensor:
-    """x @ weight, differentiable in x."""
-    return _Product.apply(x, weight) if x.requires_grad else product(x, weight)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
-        context.weight = weight
-        return product(x.detach(), weight)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return product(gradient, context.weight.t()), None

@@ -3,34 +3,41 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
-from core.engine.fast_layers import CONVS, fast_form, gain_and_offset
-from core.engine.linear import Affine
-from core.engine.pooling import max_pool, mean_pool, sum_pool
-from ugprompt.program.interpreter import Call, Ref, references
+from core.engine.conversion import CONVS, fast_form, gain_and_offset
+from core.engine.layers import Affine, Chain
+from core.engine.pooling import MaxPool, MeanPool, SumPool
+from ugprompt.program.interpreter import Call, Ref, needed_for, references
 
 # A program's own names hold no "@", so these cannot clash with them.
 BATCH = Ref("@batch")
 FEATURES = Ref("@features")
-POOLS = {"global_add_pool": sum_pool, "global_mean_pool": mean_pool, "global_max_pool": max_pool}
+POOLS = {"global_add_pool": SumPool(), "global_mean_pool": MeanPool(), "global_max_pool": MaxPool()}
+
+
+class _Run(NamedTuple):
+    """Fast layers in a row, while more may join them."""
+
+    layers: list[Affine]
 
 
 def lower(calls: list[Call], kept: set[str]) -> list[Call]:
     """The values named in `kept` survive; others may be fused away."""
-    return _fuse([part for call in calls for part in _expand(call)], kept)
+    calls = _fuse([part for call in calls for part in _expand(call)], kept)
+    return [
+        Call(call.out, "chain", Chain(call.function.layers), (call.args[0], BATCH), {})
+        if isinstance(call.function, _Run)
+        else call
+        for call in calls
+    ]
 
 
-def needed(calls: list[Call], wanted: set[str], given: str | None = None) -> list[Call]:
+def needed(calls: list[Call], wanted: set[str], given: str) -> list[Call]:
     """The calls that it takes to make `wanted`, when the value `given` is at hand."""
-    wanted, chosen = set(wanted), []
-    for call in reversed(calls):
-        if call.out in wanted and call.out != given:
-            chosen.append(call)
-            wanted |= references(call)
-    return chosen[::-1]
+    return needed_for([call for call in calls if call.out != given], *wanted)
 
 
 def inputs(calls: list[Call]) -> set[str]:
@@ -41,7 +48,7 @@ def with_lazy_features(calls: list[Call], site: str) -> list[Call]:
     """Fast layers take the prompted features as they are; only others need them dense."""
     return [
         replace(call, args=(FEATURES, BATCH))
-        if isinstance(call.function, Affine) and call.args[0] == Ref(site)
+        if call.op == "chain" and call.args[0] == Ref(site)
         else call
         for call in calls
     ]
@@ -58,8 +65,10 @@ def _expand(call: Call) -> Iterator[Call]:
     value = call.args[0]
     for position, layer in enumerate(layers, 1):
         out = call.out if position == len(layers) else f"{call.out}@{position}"
-        args = (value, BATCH) if isinstance(layer, Affine) else (value,)
-        yield Call(out, "relu" if type(layer) is nn.ReLU else type(layer).__name__, layer, args, {})
+        function: Any = _Run([layer]) if isinstance(layer, Affine) else layer
+        yield Call(
+            out, "relu" if type(layer) is nn.ReLU else type(layer).__name__, function, (value,), {}
+        )
         value = Ref(out)
 
 
@@ -82,23 +91,28 @@ def _layers(call: Call) -> list[Any] | None:
 
 
 def _fuse(calls: list[Call], kept: set[str]) -> list[Call]:
-    """Folds each batch norm and ReLU into the fast layer whose output only it reads."""
+    """Joins each fast layer, batch norm and ReLU to the fast layers whose output only it reads."""
     readers = Counter(name for call in calls for name in references(call))
     fused: dict[str, Call] = {}
     for call in calls:
         name = call.args[0].name if len(call.args) == 1 and type(call.args[0]) is Ref else ""
         before = fused.get(name) if readers[name] == 1 and name not in kept else None
-        if before and (layer := _joined(before.function, call)):
+        if before and (run := _joined(before.function, call)):
             del fused[name]
-            call = replace(before, out=call.out, function=layer)
+            call = replace(before, out=call.out, function=run)
         fused[call.out] = call
     return list(fused.values())
 
 
-def _joined(layer: Any, after: Call) -> Affine | None:
-    if not isinstance(layer, Affine) or layer.relu:
+def _joined(run: Any, after: Call) -> Any:
+    if not isinstance(run, _Run):
         return None
-    if after.op == "relu":
-        return replace(layer, relu=True)
+    if isinstance(after.function, _Run):
+        return _Run(run.layers + after.function.layers)
+    *earlier, last = run.layers
+    if after.op in ("relu", "Tensor.relu"):
+        return _Run([*earlier, replace(last, relu=True)])
     norm = gain_and_offset(after.function)
-    return layer.rescaled(*norm) if norm and len(norm[0]) == len(layer.bias) else None
+    if norm and not last.relu and len(norm[0]) == len(last.bias):
+        return _Run([*earlier, last.rescaled(*norm)])
+    return None

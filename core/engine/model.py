@@ -7,22 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from core.engine.attention import Attention
 from core.engine.batch import Batch
-from core.engine.linear import Propagation
 from core.engine.links import Links
 from core.engine.lowering import BATCH, FEATURES, inputs, lower, needed, with_lazy_features
+from core.engine.reach import reach_of
 from ugprompt.errors import InputError
 from ugprompt.program.files import ModelFile
-from ugprompt.program.interpreter import Edits, build_calls, execute
+from ugprompt.program.interpreter import Call, Edits, build_calls, execute, needed_for
 from ugprompt.prompts import Features
-
-# Operations that treat each row by itself, with shapes known in advance.
-ROW_WISE = {
-    *("Affine", "BatchNorm1d", "Identity", "add"),
-    *("relu", "leaky_relu", "elu", "gelu", "selu", "silu", "tanh"),
-    *("LeakyReLU", "ELU", "GELU", "SELU", "SiLU", "Tanh"),
-}
 
 
 class Output(NamedTuple):
@@ -31,20 +23,23 @@ class Output(NamedTuple):
     logits: Any  # [items, classes]; None for a bare encoder
 
 
+class Plan:
+    def __init__(self, calls: list[Call]) -> None:
+        self.calls, self.inputs = calls, inputs(calls)
+
+
 class FrozenModel:
     def __init__(self, file: ModelFile, device: torch.device | str = "cpu") -> None:
         self.file, self.program, self.device = file, file.program, torch.device(device)
         self.independent = self.program.output == "sigmoid"
         marks = self.program.marks
         self._embedding = marks.pooled or marks.nodes
-        outputs = {marks.nodes, self._embedding, marks.logits or marks.nodes}
-        calls = build_calls(self.program, file.weights, self.device)
-        calls = lower(calls, kept={marks.prompt, *marks.layer_inputs, *outputs})
-        self._front = needed(calls, {marks.prompt})
-        self._body = with_lazy_features(needed(calls, outputs, marks.prompt), marks.prompt)
-        self._head = needed(calls, {marks.logits or self._embedding}, self._embedding)
-        self._front_inputs, self._body_inputs = inputs(self._front), inputs(self._body)
-        self._body_inputs |= outputs & {marks.prompt}
+        self._outputs = {marks.nodes, self._embedding, marks.logits or marks.nodes}
+        self._calls = build_calls(self.program, file.weights, self.device)
+        calls = lower(self._calls, kept={marks.prompt, *self._outputs})
+        self._front = Plan(needed_for(calls, marks.prompt))
+        self._body = self._from_site(calls)
+        self._head = Plan(needed(calls, {marks.logits or self._embedding}, self._embedding))
         self._scaler = None
         if scaler := self.program.scaler:
             mean, scale = torch.tensor([scaler.mean, scaler.scale], device=self.device)
@@ -52,15 +47,16 @@ class FrozenModel:
 
     def features(self, batch: Batch) -> Features:
         """The value at the prompt site: x, or the embedding of categorical x."""
-        if not self._front:
+        if not self._front.calls:
             return self._scaled(batch.x)
         site = self.program.marks.prompt
-        return Features(execute(self._front, self.inputs(batch, self._front_inputs))[site])
+        return Features(execute(self._front.calls, self.inputs(batch, self._front.inputs))[site])
 
     def run(self, batch: Batch, x: Features | None = None, edits: Edits | None = None) -> Output:
         """Runs from the prompt site on. `edits` change marked values, by name, as they are made."""
         marks = self.program.marks
-        values = self._values(batch, self.features(batch) if x is None else x, edits)
+        x = self.features(batch) if x is None else x
+        values = self._values(self._editable_body if edits else self._body, batch, x, edits)
         embedding = values[self._embedding]
         logits = None if marks.logits is None else _as_classes(values[marks.logits])
         rows: Tensor | slice | None = batch.nodes if marks.pooled is None else None
@@ -71,9 +67,9 @@ class FrozenModel:
         return Output(values[marks.nodes], embedding, logits)
 
     def head(self, embedding: Tensor) -> Tensor:
-        if self.program.marks.logits is None or inputs(self._head) - {self._embedding, BATCH.name}:
+        if self.program.marks.logits is None or self._head.inputs - {self._embedding, BATCH.name}:
             raise InputError("This model's logits do not come from its embedding alone.")
-        values = execute(self._head, {self._embedding: embedding, BATCH.name: None})
+        values = execute(self._head.calls, {self._embedding: embedding, BATCH.name: None})
         return _as_classes(values[self.program.marks.logits])
 
     def probabilities(self, logits: Tensor) -> Tensor:
@@ -82,12 +78,7 @@ class FrozenModel:
     @cached_property
     def reach(self) -> int | None:
         """How many hops a node's output depends on; None unless every layer has a fast form."""
-        calls = self._front + self._body
-        convs = [isinstance(call.function, Propagation | Attention) for call in calls]
-        simple = (
-            conv or call.op in (*ROW_WISE, "pool") for call, conv in zip(calls, convs, strict=True)
-        )
-        return sum(convs) if all(simple) else None
+        return reach_of(self._front.calls + self._body.calls)
 
     @property
     def prompt_width(self) -> int:
@@ -105,8 +96,9 @@ class FrozenModel:
     @cached_property
     def node_bytes(self) -> int:
         """About how much memory one node takes in a training step."""
-        widths = sum(width for name, width in self._widths.items() if "@" not in name)
-        return 4 * 4 * (widths - self.prompt_width + self.embedding_width)
+        chains = sum(getattr(call.function, "width", 0) for call in self._body.calls)
+        others = sum(self._widths.get(call.out, 0) for call in self._body.calls)
+        return 3 * 4 * (chains + others)
 
     @cached_property
     def _widths(self) -> dict[str, int]:
@@ -115,33 +107,45 @@ class FrozenModel:
         index = torch.tensor([[0, 1], [1, 0]], device=device)
         attr = None
         if program.edge_features is not None:
-            attr = torch.zeros(2, *program.edge_features, device=device)
+            attr = torch.zeros(2, program.edge_features, device=device)
         links = Links(index, 2, attr, torch.ones(2, device=device))
         x = Features(torch.zeros(2, program.features, device=device))
         batch = Batch(x, torch.tensor([0, 2], device=device), links)
         x = self.features(batch)
-        values = self._values(batch, x, None) | {program.marks.prompt: x.dense()}
+        values = self._values(self._editable_body, batch, x, None) | {
+            program.marks.prompt: x.dense()
+        }
         return {k: v.shape[-1] for k, v in values.items() if isinstance(v, Tensor) and v.dim() > 1}
 
-    def _values(self, batch: Batch, x: Features, edits: Edits | None) -> dict[str, Any]:
+    @cached_property
+    def _editable_body(self) -> Plan:
+        """Slower than the body, where the layers' inputs may be fused away."""
+        marks = self.program.marks
+        return self._from_site(
+            lower(self._calls, {marks.prompt, *marks.layer_inputs, *self._outputs})
+        )
+
+    def _from_site(self, calls: list[Call]) -> Plan:
+        site = self.program.marks.prompt
+        return Plan(with_lazy_features(needed(calls, self._outputs, site), site))
+
+    def _values(self, body: Plan, batch: Batch, x: Features, edits: Edits | None) -> dict[str, Any]:
         site = self.program.marks.prompt
         if edits and site in edits:
             x = Features(edits[site](x.dense()))
-        values = self.inputs(batch, self._body_inputs - {site})
+        values = self.inputs(batch, body.inputs - {site})
         values[FEATURES.name] = x
-        if site in self._body_inputs:
+        if site in body.inputs or site in self._outputs:
             values[site] = x.dense()
-        return execute(self._body, values, edits)
+        return execute(body.calls, values, edits)
 
     def inputs(self, batch: Batch, names: set[str]) -> dict[str, Any]:
         values: dict[str, Any] = {BATCH.name: batch}
         for name in names - {BATCH.name, FEATURES.name}:
             if name == "x":
-                value: Any = self._scaled(batch.x).dense()
+                values[name] = self._scaled(batch.x).dense()
             else:
-                value = batch.count if name == "graph_count" else getattr(batch, name)
-            codes = name in self.program.categories or (name == "x" and self.program.categorical)
-            values[name] = value.long() if codes else value
+                values[name] = batch.count if name == "graph_count" else getattr(batch, name)
         return values
 
     def _scaled(self, x: Features) -> Features:

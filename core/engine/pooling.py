@@ -2,51 +2,52 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from core.engine.batch import Batch
+from core.engine.stages import run_stages
 
 
-def sum_pool(x: Tensor, batch: Batch) -> Tensor:
-    return _SumPool.apply(x, batch) if x.requires_grad else batch.membership @ x
+class Pool:
+    def __call__(self, x: Tensor, batch: Batch) -> Tensor:
+        if x.dim() == 2:
+            return run_stages([self], x, batch)
+        return self(x.reshape(len(x), -1), batch).view(-1, *x.shape[1:])
+
+    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
+        raise NotImplementedError
+
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        raise NotImplementedError
 
 
-def mean_pool(x: Tensor, batch: Batch) -> Tensor:
-    return sum_pool(x, batch) / batch.ptr.diff().unsqueeze(1)
+class SumPool(Pool):
+    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
+        return batch.membership @ x, batch.membership
+
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        return gradient.index_select(0, kept.pattern.rows)
 
 
-def max_pool(x: Tensor, batch: Batch) -> Tensor:
-    return _MaxPool.apply(x, batch)
+class MeanPool(SumPool):
+    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
+        sizes = batch.ptr.diff().unsqueeze(1)
+        return (batch.membership @ x).div_(sizes), (batch.membership, sizes)
+
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        membership, sizes = kept
+        return super().backward(gradient / sizes, membership)
 
 
-class _SumPool(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, batch: Batch) -> Tensor:
-        context.owner = batch.membership.pattern.rows
-        return batch.membership @ x.detach()
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient.index_select(0, context.owner), None
-
-
-class _MaxPool(torch.autograd.Function):
+class MaxPool(Pool):
     """As in PyG, nodes that tie for a maximum share its gradient."""
 
-    @staticmethod
-    def forward(context: Any, x: Tensor, batch: Batch) -> Tensor:
-        x, pattern = x.detach().contiguous(), batch.membership.pattern
-        out = torch.embedding_bag(x, pattern.columns, pattern.starts, False, 2, False, None, True)[
-            0
-        ]
-        context.save_for_backward(x, out)
-        context.membership = batch.membership
-        return out
+    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
+        out = batch.membership.pattern.maxima(x)
+        return out, (batch.membership, x, out)
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        (x, out), membership = context.saved_tensors, context.membership
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        membership, x, out = kept
         owner = membership.pattern.rows
         winners = out.index_select(0, owner).eq_(x)
-        return winners.mul_((gradient / (membership @ winners)).index_select(0, owner)), None
+        return winners.mul_((gradient / (membership @ winners)).index_select(0, owner))

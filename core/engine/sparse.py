@@ -45,6 +45,21 @@ class Pattern:
             dense.contiguous(), self.columns, self.starts, False, 0, False, values, True
         )[0]
 
+    def maxima(self, dense: Tensor) -> Tensor:
+        """For each row, the column-wise maximum of the rows of `dense` that it names."""
+        return torch.embedding_bag(
+            dense.contiguous(), self.columns, self.starts, False, 2, False, None, True
+        )[0]
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        return self.product(values, values.new_ones(self.shape[1], 1)).view(-1)
+
+    def entry_dots(self, left: Tensor, right: Tensor) -> Tensor:
+        """left[i] . right[j] for each entry (i, j): the gradient of `product` in its values."""
+        return torch.ops.aten._embedding_bag_per_sample_weights_backward.default(
+            left, right, self.columns, self.starts, self.rows, 0
+        )
+
 
 class SparseMatrix:
     """A constant: gradients flow to the dense side of a product alone. No values means ones."""

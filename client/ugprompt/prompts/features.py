@@ -43,16 +43,17 @@ class Features:
             x = torch.addmm(x, mix, tokens)
         return x
 
-    def project(self, weight: Tensor, product: Callable[..., Tensor] = torch.mm) -> Tensor:
-        """The product with weight [d, k]. `product` multiplies a dense matrix by that weight."""
+    def project(self, weight: Tensor, product: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """The product with weight [d, k]. `product` may be a quicker `dense @ weight`."""
+        product = product or (lambda dense: dense @ weight)
         if self.gain is not None:
             out = self.base @ (self.gain[:, None] * weight)
         else:
-            out = self.base @ weight if self.sparse else product(self.base, weight)
+            out = self.base @ weight if self.sparse else product(self.base)
         if self.offset is not None:
             out = out + self.offset @ weight
         for mix, tokens in self.terms:
-            out = torch.addmm(out, mix, product(tokens, weight))
+            out = torch.addmm(out, mix, product(tokens))
         return out
 
     def scaled(self, gain: Tensor) -> "Features":

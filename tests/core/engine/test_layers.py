@@ -8,8 +8,7 @@ from torch_geometric import nn as gnn
 from torch_geometric.data import Batch as PygBatch
 
 from core.engine import Batch
-from core.engine.dense import product
-from core.engine.linear import Affine
+from core.engine.dense import Weight
 from core.engine.lowering import BATCH, POOLS, lower
 from tests.support.builders import batch_norm, packed, random_graphs
 from ugprompt.program.interpreter import Call, Ref, execute
@@ -77,7 +76,7 @@ def test_a_layer_with_its_norm_and_relu_agrees_with_pyg(name, width, out_width, 
         values = {key: data[key] for key in inputs}
         ours = execute(lowered, values | {BATCH.name: Batch.of(packed(graphs), device)})["out"]
 
-        assert isinstance(lowered[0].function, Affine) == (name in FAST)
+        assert (lowered[0].op == "chain") == (name in FAST)
         assert_same_value_and_gradient(ours, execute(calls, values)["out"], data.x)
 
 
@@ -107,5 +106,7 @@ def test_the_tiled_product_is_right_at_every_edge_and_keeps_nan(rows, width):
     torch.manual_seed(rows)
     x, weight, bias = torch.randn(9, rows).t(), torch.randn(9, width), torch.randn(width)
     x[-1, 0] = torch.nan
-    assert_close(product(x, weight), x @ weight, equal_nan=True)
-    assert_close(product(x, weight, bias, relu=True), (x @ weight + bias).relu(), equal_nan=True)
+    assert_close(Weight(weight).apply(x), x @ weight, equal_nan=True)
+    assert_close(
+        Weight(weight, bias).apply(x, relu=True), (x @ weight + bias).relu(), equal_nan=True
+    )
