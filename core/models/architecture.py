@@ -1,4 +1,4 @@
-"""What a user says about a plain stack of layers. It imports no torch."""
+"""What a user says about a plain stack of layers."""
 
 from typing import Literal
 
@@ -18,14 +18,15 @@ class Architecture(Strict):
     Widths, depth, attention heads and the head come from the weights.
     """
 
-    conv: Conv | None = Field(None, description="Required without a probe.")
+    conv: Conv | None = Field(None, description="The keys show it, but for sage and graphconv.")
     activation: Activation | None = Field(None, description="Required without a probe.")
     pool: Pool | None = Field(None, description="Required without a probe. `none`: a node model.")
     norm: Literal["none", "batch", "layer"] | None = Field(
-        None, description="By default, what the weights show."
+        None, description="By default, what the weights show. `layer` is torch's LayerNorm."
     )
     last_activation: bool = Field(True, description="Whether the last conv has an activation.")
     norm_after_activation: bool = False
+    bias: bool = Field(True, description="False if some layers were built without a bias.")
     aggregation: Aggregation | None = Field(
         None, description="Of sage, gin and graphconv layers; by default PyG's."
     )

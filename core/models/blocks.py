@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
@@ -14,6 +15,8 @@ Weights = dict[str, Tensor]
 # `plain` is a matrix called `weight`: a Linear, or a GCNConv of PyG 1.x.
 Kind = Literal["gcn", "gat", "sage", "gin", "graphconv", "plain", "batch", "layer"]
 
+MAX_MLP_LAYERS = 8
+
 # A key that ends so shows a module of that kind. Earlier rows claim their keys first.
 ANCHORS: list[tuple[str, Kind]] = [
     (r"nn\.(lins\.)?(\d+\.)?weight", "gin"),
@@ -24,7 +27,7 @@ ANCHORS: list[tuple[str, Kind]] = [
 ]
 
 
-@dataclass
+@dataclass(eq=False)
 class Block:
     """One of the user's modules, with its weights under their keys within it."""
 
@@ -56,6 +59,11 @@ def mismatch(cause: str) -> InputError:
         f"{cause}. If the model is not a plain stack of layers, upload it with ugprompt.export.",
         "checkpoint_mismatch",
     )
+
+
+def check_width(layer: Built, width: int) -> None:
+    if layer.width_in != width:
+        raise mismatch(f"{layer.name} takes {layer.width_in} columns but would get {width}")
 
 
 def natural(name: str) -> list[tuple[int, str]]:
@@ -122,11 +130,9 @@ def linear(block: Block) -> Built:
 
 
 def norm(block: Block) -> Built:
-    weights = dict(block.weights)
+    weights = block.weights
     if block.kind == "batch":
         width = len(block.matrix("running_mean", 1))
-        # Only training reads the counter, and files from before torch 0.4.1 lack it.
-        weights["num_batches_tracked"] = torch.tensor(0)
         affine = "weight" in weights
         layer = Layer(type="BatchNorm1d", arguments={"num_features": width, "affine": affine})
     else:
@@ -179,13 +185,16 @@ def gin(block: Block, aggregation: str, activation: Layer) -> Built:
     layers: list[Layer] = []
     weights = {"eps": block.weights["eps"]}
     built = [linear(part) if part.kind == "plain" else norm(part) for _, _, part in parts]
+    if len(built) > MAX_MLP_LAYERS:
+        raise mismatch(f"{block.name} has more than {MAX_MLP_LAYERS} layers")
+    for before, after in pairwise(built):
+        check_width(after, before.width_out)
     for index, item in enumerate(built):
         if index and parts[index][0] > parts[index - 1][0] + 1:
             layers.append(activation)
         weights |= {f"nn.{len(layers)}.{key}": value for key, value in item.weights.items()}
         layers.append(item.layer)
-    mlp = Layer(type="Sequential", arguments={"layers": [{"layer": dict(one)} for one in layers]})
-    layer = Layer(type="GINConv", arguments={"nn": {"layer": dict(mlp)}, "aggr": aggregation})
+    layer = Layer(type="GINConv", arguments={"aggr": aggregation}, parts=layers)
     return Built(block.name, layer, weights, built[0].width_in, built[-1].width_out)
 
 

@@ -1,22 +1,23 @@
 """Turns a program into a list of calls, and runs it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ugprompt.program.functions import FUNCTIONS
-from ugprompt.program.layers import LAYERS
-from ugprompt.program.schema import Layer, Program
+from ugprompt.errors import InputError
+from ugprompt.program.functions import FACTORIES, FUNCTIONS
+from ugprompt.program.layers import build_layer
+from ugprompt.program.notation import Ref as Ref
+from ugprompt.program.notation import decode
+from ugprompt.program.schema import Program, Step
+
+# Where and how a result is stored is the interpreter's choice, not the program's.
+PLACEMENT = {"device", "inplace", "layout", "memory_format", "out", "pin_memory", "requires_grad"}
 
 Edits = dict[str, Callable[[Tensor], Tensor]]
-
-
-@dataclass(frozen=True, slots=True)
-class Ref:
-    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,36 +31,28 @@ class Call:
     kwargs: dict[str, Any]
 
 
-def _decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decode(item) for item in value]
-    if isinstance(value, dict):
-        return Ref(value["ref"]) if "ref" in value else _construct(Layer(**value["layer"]))
-    return value
-
-
-def _construct(layer: Layer) -> nn.Module:
-    return LAYERS[layer.type](**{key: _decode(value) for key, value in layer.arguments.items()})
+def _call(
+    step: Step, layers: dict[str, nn.Module], weights: dict[str, Tensor], device: torch.device | str
+) -> Call:
+    args = tuple(decode(step.args, weights))
+    kwargs = {key: decode(value, weights) for key, value in step.kwargs.items()}
+    if step.op in layers:
+        return Call(step.out, type(layers[step.op]).__name__, layers[step.op], args, kwargs)
+    if step.op not in FUNCTIONS:
+        raise InputError(f"The operation {step.op} is not a listed one.", "unlisted_operation")
+    if placing := kwargs.keys() & PLACEMENT:
+        raise InputError(f"{step.op} cannot take `{placing.pop()}`.", "unlisted_operation")
+    if step.op in FACTORIES:
+        kwargs["device"] = device
+    return Call(step.out, step.op, FUNCTIONS[step.op], args, kwargs)
 
 
 def build_calls(
     program: Program, weights: dict[str, Tensor], device: torch.device | str
 ) -> list[Call]:
-    with torch.random.fork_rng(devices=[]):
-        layers = {name: _construct(layer) for name, layer in program.layers.items()}
-    holder = nn.ModuleDict(layers)
-    holder.load_state_dict(weights)
-    holder.to(device).eval().requires_grad_(False)
-    return [
-        Call(
-            step.out,
-            program.layers[step.op].type if step.op in layers else step.op,
-            layers[step.op] if step.op in layers else FUNCTIONS[step.op],
-            tuple(_decode(step.args)),
-            {key: _decode(value) for key, value in step.kwargs.items()},
-        )
-        for step in program.steps
-    ]
+    weights = {key: value.to(device, copy=True) for key, value in weights.items()}
+    layers = {name: build_layer(layer, weights, name) for name, layer in program.layers.items()}
+    return [_call(step, layers, weights, device) for step in program.steps]
 
 
 def _names(value: Any) -> Iterator[str]:
@@ -68,10 +61,31 @@ def _names(value: Any) -> Iterator[str]:
     elif type(value) in (list, tuple):
         for item in value:
             yield from _names(item)
+    elif type(value) is slice:
+        yield from _names([value.start, value.stop, value.step])
 
 
 def references(call: Call) -> set[str]:
     return set(_names([call.args, list(call.kwargs.values())]))
+
+
+def needed_for(calls: list[Call], *names: str) -> list[Call]:
+    """The calls that the named values come from."""
+    wanted, kept = set(names), []
+    for call in reversed(calls):
+        if call.out in wanted:
+            wanted |= references(call)
+            kept.append(call)
+    return kept[::-1]
+
+
+def reached(calls: list[Call], sources: Iterable[str], without: str | None = None) -> set[str]:
+    """The values that depend on the sources other than through `without`."""
+    names = set(sources) - {without}
+    for call in calls:
+        if call.out != without and not names.isdisjoint(references(call)):
+            names.add(call.out)
+    return names
 
 
 def _resolve(value: Any, values: dict[str, Any]) -> Any:
@@ -80,6 +94,8 @@ def _resolve(value: Any, values: dict[str, Any]) -> Any:
         return values[value.name]
     if kind is list or kind is tuple:
         return kind([_resolve(item, values) for item in value])
+    if kind is slice:
+        return slice(*_resolve([value.start, value.stop, value.step], values))
     return value
 
 

@@ -2,13 +2,23 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from ugprompt.errors import InputError, LimitError
 
 INPUTS = ("x", "edge_index", "edge_attr", "edge_weight", "batch", "ptr", "graph_count")
 MAX_STEPS = 4096
 MAX_LAYERS = 512
 
-Name = Annotated[str, StringConstraints(pattern=r"^\w{1,64}$")]
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]{1,64}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[^\x00]{1,256}$")]
 Width = Annotated[int, Field(ge=1, le=2**24)]
 
@@ -18,14 +28,18 @@ class Strict(BaseModel):
 
 
 class Layer(Strict):
-    """A class of the layer table, and its constructor's arguments in the notation of `values`."""
+    """A class of the layer table and its constructor's arguments. `parts` are a GINConv's MLP."""
 
     type: Name
-    arguments: dict[Name, Any] = {}
+    arguments: dict[Name, bool | Width | FiniteFloat | Name | None] = {}
+    parts: list["Layer"] = Field([], max_length=16)
 
 
 class Step(Strict):
-    """out = op(*args, **kwargs), where `op` names one of the program's layers or a function."""
+    """out = op(*args, **kwargs), where `op` names one of the program's layers or a function.
+
+    The arguments are in the notation of `notation.py`.
+    """
 
     out: Name
     op: Name
@@ -65,19 +79,21 @@ class Program(Preprocessing):
     categorical: bool = False
     classes: Width | None = Field(description="None for a bare encoder. One logit is two classes.")
     output: Literal["softmax", "sigmoid"] = "softmax"
-    edge_features: list[Width] | None = Field(
-        None,
-        description="The shape of one edge's `edge_attr`, if the model takes it.",
-        max_length=1,
-    )
+    edge_features: Width | None = Field(None, description="The width of `edge_attr`, if used.")
     edge_weight: Literal["unused", "optional", "required"] = "unused"
     categories: dict[Literal["x", "edge_attr"], list[Width | None]] = Field(
         {}, description="How many codes each column may hold; None where that is not known."
     )
     undirected: bool = Field(False, description="Every example listed each edge both ways.")
+    architecture: dict[Name, Name | bool] | None = Field(None, description="Of a plain stack.")
     layers: dict[Name, Layer] = Field(max_length=MAX_LAYERS)
     steps: list[Step] = Field(max_length=MAX_STEPS)
     marks: Marks
+
+    @property
+    def result(self) -> str:
+        """The name of the value that the model answers with."""
+        return self.marks.logits or self.marks.pooled or self.marks.nodes
 
     @model_validator(mode="after")
     def _check_marks(self) -> Self:
@@ -110,3 +126,13 @@ class Program(Preprocessing):
             if names and len(set(names)) < len(names):
                 raise ValueError("feature_names and class_names must not repeat a name")
         return self
+
+
+def invalid(error: ValidationError) -> InputError:
+    """The first fault, without the input that pydantic would echo."""
+    fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"]))[:100] or "the model"
+    message = f"In {place}: {fault['msg'].removeprefix('Value error, ')}."
+    if fault["type"] == "too_long":
+        return LimitError(message)
+    return InputError(message, "invalid_program")
