@@ -47,11 +47,12 @@ def feature_drift(
 ) -> FeatureDrift:
     unknown = FeatureDrift(basis="none", note=NOTES["none"])
     corrects = isinstance(adapter, InputPrompt) and not isinstance(adapter, Identity)
+    corrects &= not model.program.categorical  # there a prompt moves embeddings, not features
     if profile is None and model.program.scaler is None and not corrects:
         return unknown
     chosen = sample(len(items), SAMPLED_ITEMS)
     batch = items.batch(chosen)
-    x = model.features(batch)
+    x = model.features(batch) if profile is None else batch.x  # a profile is of raw features
     basis: Any
     if profile is not None:
         basis, source = "profile", Moments(*profile.moments(profile.shares))
@@ -73,8 +74,11 @@ def feature_drift(
         drifted = moved > LEAST_SHIFT * source.deviation + ROUNDING * np.abs(source.mean)
     shift, spread = _figures(source, target)
     worst = np.argsort(-(np.abs(shift) + np.abs(np.log(spread + 1e-3))), kind="stable")
+    names = model.program.feature_names or graphs.feature_names
     features = [
-        DriftedFeature(index=i, name=_name(model, graphs, i), shift=shift[i], spread=spread[i])
+        DriftedFeature(
+            index=i, name=names[i] if names else f"feature {i}", shift=shift[i], spread=spread[i]
+        )
         for i in worst[drifted[worst]][:LISTED_FEATURES].tolist()
     ]
     return FeatureDrift(basis=basis, note=NOTES[basis], drifted=drifted.sum(), features=features)
@@ -125,10 +129,3 @@ def _figures(source: Moments, target: Moments) -> tuple[np.ndarray, np.ndarray]:
     unit = np.where(constant, 1, source.deviation)
     shift, spread = (target.mean - source.mean) / unit, constant + target.deviation / unit
     return shift.round(3), spread.round(3)
-
-
-def _name(model: FrozenModel, graphs: Graphs, index: int) -> str:
-    if model.program.categorical:
-        return f"embedded feature {index}"
-    names = model.program.feature_names or graphs.feature_names
-    return names[index] if names else f"feature {index}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from core.methods.auto.blind import restore_codings
 from core.methods.auto.labelled import Labels
 from core.methods.auto.sample import LEAST_ITEMS, Sample, Trial
+from core.methods.auto.self_training import self_train
 from core.methods.auto.with_norms import match_norms
 from core.methods.auto.with_profile import match_profile
 from core.methods.task import Method, Result, Settings, Task
@@ -47,6 +48,7 @@ def _label_free_trials(sample: Sample) -> Iterator[Trial]:
     else:
         # Batch norms are the better witness, so where they speak, codings have no say.
         yield match_norms(sample) or restore_codings(sample)
+    yield self_train(sample)
 
 
 AUTO = Method(
