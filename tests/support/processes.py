@@ -32,6 +32,13 @@ def wait_until(condition, seconds=180, interval=0.05):
     return value
 
 
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Process:
     """A command in a process group of its own. It can be stopped and started again."""
 
