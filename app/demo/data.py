@@ -5,10 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors.torch import save_file
 
-from core.engine.items import GraphItems
 from core.experiments import datasets
 from core.experiments.shifts import split
 from core.experiments.source import Recipe, train_source
@@ -43,13 +41,8 @@ def read_tu_folder(folder: Path) -> Graphs:
 def prepare(graphs: Graphs, out: Path, random: np.random.Generator) -> None:
     """Trains on one half of the graphs, and writes the other twice: as it is, and rescaled."""
     source, rest = split(graphs, "density")
-    assert source.y is not None
-    validation, training = np.split(random.permutation(source.count), [source.count // 5])
-    items = GraphItems(source, torch.device("cpu"))
-    weights = train_source(items, source.y, (training, validation), RECIPE, seed=0)
-
     out.mkdir(parents=True, exist_ok=True)
-    save_file(weights, out / "checkpoint.safetensors")
+    save_file(train_source(source, RECIPE), out / "checkpoint.safetensors")
     architecture = RECIPE.architecture.model_dump(exclude_unset=True)
     (out / "config.json").write_text(json.dumps({"architecture": architecture}) + "\n")
     write_npz(source, out / "reference.npz")

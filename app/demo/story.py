@@ -8,8 +8,9 @@ from rich.console import Console
 
 from app.demo.data import generate, prepare, read_tu_folder
 from app.demo.service import temporary_service
+from core.experiments.measures import measure
 from ugprompt import Client
-from ugprompt.display import Block, to_terminal
+from ugprompt.display import Block, Table, to_terminal
 
 CASES = {
     "": "Every feature is rescaled, as by another instrument",
@@ -33,7 +34,7 @@ def tell(data: Path | None, out: Path) -> None:
             for number, (prefix, shift) in enumerate(CASES.items(), 1):
                 console.print(f"\n[bold]Case {number}. {shift}.", highlight=False)
                 console.print(to_terminal(_adapt(client, model.id, out, prefix)))
-    console.print(to_terminal([f"\nThe model and the graphs are in {out}/."]))
+    console.print(to_terminal([f"The model and the graphs are in {out}/."]))
 
 
 def _adapt(client: Client, model: str, folder: Path, prefix: str) -> list[Block]:
@@ -42,10 +43,12 @@ def _adapt(client: Client, model: str, folder: Path, prefix: str) -> list[Block]
     with np.load(folder / f"{prefix}test.npz") as file:
         test = dict(file)
     before, after = (
-        np.mean(prediction.labels == test["y"])
+        measure(prediction.labels, test["y"])
         for prediction in (client.predict(test, model=model), client.predict(test, prompt=job))
     )
-    return [
-        f"{job.report.verdict.capitalize()}: {job.report.reason}",
-        f"Accuracy on {len(test['y'])} held-out graphs: {before:.1%} before, {after:.1%} after.",
+    rows = [
+        [name, f"{before[key]:.1f}%", f"{after[key]:.1f}%"]
+        for name, key in [("Accuracy", "accuracy"), ("Macro F1", "f1")]
     ]
+    header = [f"On {len(test['y'])} held-out graphs", "Before", "After"]
+    return [f"{job.report.verdict.capitalize()}: {job.report.reason}", Table(header, rows)]

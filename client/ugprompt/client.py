@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-NPZ = "application/x-npz"
+JSON, NPZ = "application/json", "application/x-npz"
+SMALL_BODY_BYTES = 2**18
 
 #: PyG `Data`, `Batch`, dataset or list of `Data`; a dict of arrays; or a file or folder.
 GraphSource = Any
@@ -106,7 +107,7 @@ class Client:
             if module is None:
                 form.add_graphs("reference", reference)
             else:
-                from ugprompt.profile import profile_module
+                from ugprompt.local_profile import profile_module
 
                 form.parts["profile"] = "profile", profile_module(module, reference).to_bytes()
             return self._create(Profile, "/profiles", files=form.parts)
@@ -217,9 +218,9 @@ class Client:
         arrays = npz.pack(graphs)
         arrays.pop("y", None)
         body = npz.to_bytes(arrays)
-        return self._predict(
-            content=body, params=query, headers={"Content-Type": NPZ, "Accept": NPZ}
-        )
+        # A few rows are quicker to read from JSON than from an archive.
+        headers = {"Content-Type": NPZ, "Accept": NPZ if len(body) > SMALL_BODY_BYTES else JSON}
+        return self._predict(content=body, params=query, headers=headers)
 
     def score(
         self,
@@ -253,7 +254,8 @@ class Client:
 
     def _predict(self, **request: Any) -> Prediction:
         response = self._connection.send("POST", "/predict", repeatable=True, **request)
-        return Prediction.from_npz(response.content)
+        read = Prediction.from_npz if request["headers"]["Accept"] == NPZ else Prediction.from_json
+        return read(response.content)
 
     @contextmanager
     def _stored(self, graphs: GraphSource | Dataset, read: Options | None) -> Iterator[Dataset]:

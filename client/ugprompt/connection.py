@@ -20,12 +20,17 @@ PASSING_FAULTS = (502, 503, 504)
 
 
 class ServiceError(Exception):
-    """The service refused a request. The message is its own; `code` never changes."""
+    """A request did not succeed. The message is the service's own; `code` never changes."""
 
     def __init__(self, message: str, code: str = "http_error", status: int | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.status = status
+
+    @property
+    def refused(self) -> bool:
+        """The request is at fault, and not the service or the network."""
+        return self.status is not None and self.status < 500
 
 
 class UnreachableError(ServiceError):

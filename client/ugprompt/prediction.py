@@ -1,10 +1,13 @@
 """The answer of /predict, as arrays."""
 
 import io
+import json
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+
+ARRAYS = {"scores": np.float32, "base_scores": np.float32, "labels": np.int64}
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,12 @@ class Prediction:
     base_scores: np.ndarray | None = None
 
     @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        found = {k: v for k, v in json.loads(content).items() if k in cls.__dataclass_fields__}
+        return cls(**{k: np.array(v, ARRAYS[k]) if k in ARRAYS else v for k, v in found.items()})
+
+    @classmethod
     def from_npz(cls, content: bytes) -> Self:
         with np.load(io.BytesIO(content)) as file:
             arrays = {name: file[name] for name in file if name in cls.__dataclass_fields__}
-        return cls(**{k: v.tolist() if v.dtype.kind == "U" else v for k, v in arrays.items()})
+        return cls(**{k: v if k in ARRAYS else v.tolist() for k, v in arrays.items()})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from ugprompt.connection import Connection, UnreachableError, route
+from ugprompt.connection import Connection, ServiceError, route
 from ugprompt.resources import Job
 
 # Jobs outlive a restart of the service, and so should whoever waits for one.
@@ -32,9 +32,9 @@ def follow(connection: Connection, job: Job) -> Iterator[Job]:
             for event in connection.events(route("jobs", job.id, "events")):
                 lost_at = None
                 yield (job := Job.model_validate_json(event))
-        except UnreachableError:
+        except ServiceError as error:
             lost_at = lost_at or time.monotonic()
-            if time.monotonic() - lost_at > LONGEST_OUTAGE_SECONDS:
+            if error.refused or time.monotonic() - lost_at > LONGEST_OUTAGE_SECONDS:
                 raise
         if not job.ended:
             time.sleep(RECONNECT_SECONDS)

@@ -37,5 +37,5 @@ def _exit_code(error: Exception) -> int | None:
     if isinstance(error, JobError):
         return JOB_FAILED
     if isinstance(error, ServiceError):
-        return NO_SERVICE if error.status is None or error.status >= 500 else REFUSED
+        return REFUSED if error.refused else NO_SERVICE
     return REFUSED if isinstance(error, InputError | OSError) else None
