@@ -28,12 +28,14 @@ class Marks(NamedTuple):
 
     right: np.ndarray
     brier: np.ndarray
+    rarity: np.ndarray  # one over the count of the item's class
 
     def beats(self, other: "Marks") -> bool:
-        """Its scores are better beyond chance, and more of its predictions are right."""
+        """Its scores are better beyond chance, and more are right, not at a rare class's cost."""
         gains = other.brier - self.brier
         beyond_chance = gains.mean() > LEAST_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains))
-        return bool(beyond_chance and self.right.sum() > other.right.sum())
+        more_right = self.right - other.right
+        return bool(beyond_chance and more_right.sum() > 0 and more_right @ self.rarity >= 0)
 
 
 class Labels:
@@ -115,8 +117,9 @@ class Labels:
         scores, y = self.model.probabilities(logits).nan_to_num(), self.y[items]
         if self.model.independent:
             right = ((scores > 0.5) == y).sum(1) / (y >= 0).sum(1)
-            brier = ((scores - y).square() * (y >= 0)).sum(1)
+            brier, rarity = ((scores - y).square() * (y >= 0)).sum(1), torch.ones(len(y))
         else:
             right = (scores.argmax(1) == y).float()
             brier = (scores - F.one_hot(y, scores.shape[1])).square().sum(1)
-        return Marks(right.cpu().numpy(), brier.cpu().numpy())
+            rarity = 1 / self.y[self.known].bincount()[y]
+        return Marks(right.cpu().numpy(), brier.cpu().numpy(), rarity.cpu().numpy())

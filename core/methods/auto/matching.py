@@ -69,7 +69,7 @@ class Matcher:
         gaps = np.maximum(np.abs(target.low - source.low), np.abs(target.high - source.high))
         in_place |= (source.nonzero <= 0.5) & (target.nonzero <= 0.5)
         in_place[both] = (gaps <= self.tolerance)[both]
-        in_place[self.graded] = self._share_on_source_values() > 0.5
+        in_place[self.graded] = (self._share_on_source_values() > 0.5) & ~self._floor_moved()
         # A feature that varied and is now constant has died, or the target is a part of the source.
         varied = (source.inner > RARE_LEVEL) | two_sided(source)
         return in_place | (varied & (target.low == target.high))
@@ -80,6 +80,12 @@ class Matcher:
             gaps = np.abs(self.quantiles[:, None] - quantiles).min(axis=1)
             found |= gaps <= 1e-5 * np.abs(self.quantiles)
         return found.mean(axis=0)
+
+    def _floor_moved(self) -> np.ndarray:
+        """A whole offset leaves counts whole, but they then pile up on another least value."""
+        source_low, low = self.source.low[self.graded], self.target.low[self.graded]
+        piled = (self.source_quantiles[:, 0] == source_low).all(axis=0) & (self.quantiles[0] == low)
+        return piled & (np.abs(low - source_low) > self.tolerance[self.graded])
 
     def _unit_changes(self) -> np.ndarray:
         """A new unit keeps zeros, and some counts, in place, but not the size of other values."""

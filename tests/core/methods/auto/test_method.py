@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from core.scoring import score
+from tests.support.shifts import Shifted, drifted
+
+
+def keep_labels(case, count):
+    y = np.where(np.arange(len(case.target.y)) < count, case.target.y, -1)
+    case.target = replace(case.target, y=y)
+    return case
+
+
+def test_a_few_labels_repair_what_nothing_else_could_witness():
+    case = keep_labels(Shifted("continuous", drifted), 40).adapt(use_labels=True)
+    case.assert_repaired(0.85)
+    assert case.report.level == "labels"
+    assert [c.name for c in case.report.candidates if c.kept] == ["Train on the labels"]
+
+
+def test_labels_change_nothing_where_there_is_no_shift():
+    case = keep_labels(Shifted("continuous"), 40).adapt(use_labels=True)
+    case.assert_unchanged("not better beyond chance")
+
+
+def test_labels_overrule_a_repair_that_harms():
+    case = Shifted("continuous", drifted)
+    case.target = replace(case.target, y=score(case.model, None, case.target).argmax(1))
+    case.adapt(reference=True, use_labels=True)
+    assert not case.report.candidates[0].kept
+    assert "speak against" in case.report.candidates[0].reason
+
+
+def test_too_few_labels_are_not_judged_by():
+    case = keep_labels(Shifted("continuous", drifted), 5).adapt(use_labels=True)
+    case.assert_unchanged("the job has 5")
+
+
+@pytest.mark.parametrize("count", [1, 19])
+def test_too_few_items_are_left_alone(count):
+    case = Shifted("continuous", drifted)
+    case.target = case.target.take(np.arange(count))
+    case.adapt(reference=True).assert_unchanged("too little to adapt on")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("level", [{}, {"reference": True}, {"use_labels": True}])
+@pytest.mark.parametrize("norm", ["none", "batch"])
+@pytest.mark.parametrize(
+    "change",
+    [np.zeros_like, lambda x: x * 0 + 0.37, lambda x: x * 1e12, lambda x: x * 1e-20, np.sign],
+)
+def test_degenerate_features_give_a_usable_prompt(change, norm, level):
+    case = Shifted("continuous", change, norm=norm)
+    case.target = case.target.take(np.arange(24))
+    assert np.isfinite(score(case.model, case.adapt(**level).prompt, case.test)).all()
