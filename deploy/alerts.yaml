@@ -21,6 +21,14 @@ groups:
         annotations:
           summary: "Jobs wait on the {{ $labels.queue }} queue, and none is running."
 
+      - alert: UgpromptDatabaseDown
+        expr: ugprompt_database_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The database does not answer, so revoked keys and new prompts go unnoticed.
+
       - alert: UgpromptRequestsFail
         expr: |
           sum(rate(ugprompt_request_seconds_count{status=~"5.."}[5m]))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from core.store.tables import Json
 
+CRASHED = "internal_error"  # the code of a failure that nobody foresaw
+
 
 @dataclass(frozen=True)
 class Stop:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 import torch
 
-from core.engine import FrozenModel
+from core.engine import FrozenModel, unit_of
 from core.graphs import Graphs
 from core.methods.config import JobConfig
 from core.methods.jobs import run_job, run_pretraining
@@ -22,7 +23,7 @@ from core.store.tables import Dataset, Job, Kind, Model, Profile, Prompt, Stored
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile
 from worker import artifacts
-from worker.messages import Failure
+from worker.messages import CRASHED, Failure
 from worker.monitor import JobMonitor, StoppedError
 
 logger = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Runner:
                 return Failure("out_of_memory", f"The job ran out of memory. {advice}")
             logger.exception("Job crashed")
             message = f"The job met an unexpected {type(error).__name__}. See the worker's log."
-            return Failure("internal_error", message)
+            return Failure(CRASHED, message)
         return None
 
     def _adapt(self, job: Job, monitor: JobMonitor) -> Commit:
@@ -113,11 +114,11 @@ class Runner:
         inputs = monitor.patiently(lambda: self._inputs(job))
         model, adapter, graphs = inputs.model, inputs.adapter, inputs.graphs
         monitor.progress(0, 1, {})
-        scores = score(model, adapter, graphs, job.config.get("hops"))
+        scores = score(model, adapter, graphs)
         monitor.progress(1, 1, {})
         own_classes = adapter.class_names if adapter else None
         names = own_classes or model.program.class_names
-        ids = graphs.item_ids("graph" if len(scores) == graphs.count else "node")
+        ids = _ids(graphs, unit_of(model.program, graphs, adapter.hops if adapter else None))
         independent = model.independent and not own_classes
 
         def commit() -> bool:
@@ -157,6 +158,13 @@ class Runner:
 def _config(job: Job) -> JobConfig:
     """The stored config also holds what only the API reads, such as `architecture`."""
     return JobConfig.model_validate(job.config, extra="ignore")
+
+
+def _ids(graphs: Graphs, unit: str) -> list[str] | np.ndarray | None:
+    """None numbers the rows in order. That is all there is for pairs."""
+    if unit == "graphs":
+        return graphs.graph_ids
+    return (graphs.item_ids("node") or graphs.nodes) if graphs.pairs is None else None
 
 
 def _is_out_of_memory(error: Exception) -> bool:

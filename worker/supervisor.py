@@ -8,7 +8,7 @@ from core.store import logs, queue
 from core.store.settings import GIB, MIB, Queue
 from core.store.store import OUTAGES, Store
 from core.store.tables import Job, Json
-from worker.messages import Failure, Idle, Stop, Update
+from worker.messages import CRASHED, Failure, Idle, Stop, Update
 from worker.trainer import Trainer, TrainerDiedError
 
 logger = logging.getLogger(__name__)
@@ -58,6 +58,8 @@ class Supervisor:
         try:
             if failure := self._watch(job):
                 logger.warning("Job failed: %s", failure.message, extra={"code": failure.code})
+                if failure.code == CRASHED:  # a CUDA error would spoil every later job too
+                    self._trainer.kill()
                 queue.fail(self._store, job, failure.code, failure.message)
         except TrainerDiedError as error:
             logger.warning("%s", error)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -38,7 +38,8 @@ class Blobs:
         with self._database.write() as session:
             session.connection().execute(record, [{"digest": d} for d in sorted(set(digests))])
         for digest, source in zip(digests, sources, strict=True):
-            self._storage.put(digest, source)
+            if not self._is_on_disk(digest):  # a power cut must not catch a good file rewritten
+                self._storage.put(digest, source)
         if self._folder:
             for path in (*(self._folder / digest for digest in digests), self._folder):
                 _flush(path)
@@ -66,6 +67,15 @@ class Blobs:
     def delete(self, digest: str) -> None:
         with suppress(FileNotFoundError):
             self._storage.delete(digest)
+
+    def partial_files(self) -> Iterable[Path]:
+        """Writes under way, and those that a crash cut short. S3 has life cycle rules for these."""
+        return self._folder.glob("*#*") if self._folder else ()
+
+    def _is_on_disk(self, digest: str) -> bool:
+        with suppress(FileNotFoundError):
+            return self._folder is not None and digest_of(self._folder / digest) == digest
+        return False
 
 
 def digest_of(source: Path | bytes) -> str:

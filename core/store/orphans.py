@@ -28,13 +28,13 @@ def collect_orphans(store: Store) -> int:
             if session.scalar(still_orphan.returning(Blob.digest)):
                 store.blobs.delete(digest)
                 collected += 1
-    _clear_scratch(store)
+    _clear_leftovers(store)
     return collected
 
 
-def _clear_scratch(store: Store) -> None:
+def _clear_leftovers(store: Store) -> None:
     cutoff = time.time() - store.settings.orphan_seconds
-    for path in store.scratch.iterdir():
+    for path in (*store.scratch.iterdir(), *store.blobs.partial_files()):
         with suppress(FileNotFoundError):  # its owner or another sweep was quicker
             if path.stat().st_mtime >= cutoff:
                 continue

@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 15
     max_attempts: PositiveInt = 3
     drain_seconds: PositiveFloat = 20
-    orphan_seconds: PositiveFloat = 24 * 3600
+    orphan_seconds: PositiveFloat = 3600
 
     max_upload_bytes: ByteSize = ByteSize(4 * GIB)
     max_unpacked_bytes: ByteSize = ByteSize(4 * GIB)

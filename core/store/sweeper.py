@@ -18,14 +18,14 @@ COLLECT_SECONDS = 600.0
 class Sweeper:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._reachable_since = time.monotonic()
+        self._reachable_since = self._answered_at = time.time()
 
     def sweep(self) -> None:
         """Requeues expired leases and replaces lost wake-ups."""
         try:
             self._repair_queue()
         except Exception as error:
-            self._reachable_since = time.monotonic()
+            self._reachable_since = time.time()
             logger.warning("The sweep failed and will be repeated: %s", error)
 
     def collect(self) -> None:
@@ -38,8 +38,12 @@ class Sweeper:
     def _repair_queue(self) -> None:
         with self._store.database.read() as session:
             depths = queue.depths(session)
+        now, lease = time.time(), self._store.settings.lease_seconds
+        if now - self._answered_at > lease / 2:  # a frozen database, or a machine that slept
+            self._reachable_since = now
+        self._answered_at = now
         # No worker could renew a lease while the database was away, so each gets time to.
-        settled = time.monotonic() - self._reachable_since > self._store.settings.lease_seconds
+        settled = now - self._reachable_since > lease
         if settled and any(status == "running" for _, status in depths):
             for job_id in queue.requeue_expired(self._store):
                 logger.warning("A lease expired", extra={"job_id": job_id})

@@ -35,9 +35,9 @@ def post_job(client, epochs=2, seed=0, headers=None, **config):
     return client.post("/jobs", files=files, data=data, headers=headers)
 
 
-def queue_job(store, graphs, columns=None, **hyperparameters):
+def queue_job(store, graphs, columns=None, pool="mean", **hyperparameters):
     """Straight into the store, past the API's checks."""
-    stack = Stack()
+    stack = Stack(pool=pool)
     file = from_state_dict(stack.state_dict(), Architecture(**stack.architecture))
     model = artifacts.model_row(store, "default", file)
     with artifacts.scratch_file(store) as path:

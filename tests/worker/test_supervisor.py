@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 
 import numpy as np
@@ -17,8 +18,8 @@ from core.scoring import score
 from core.store import queue
 from core.store.settings import QUEUES, Settings
 from core.store.store import Store
-from core.store.tables import Dataset, Job, Prompt
-from tests.support.builders import Stack, packed, random_graphs
+from core.store.tables import Dataset, Job, Model, Prompt
+from tests.support.builders import Stack, packed, random_graph, random_graphs
 from tests.support.jobs import ENDLESS, queue_job
 from tests.support.processes import wait_until
 from worker import artifacts
@@ -94,6 +95,21 @@ def test_a_scoring_job_writes_the_prompts_scores(bench, format):
     written = [[float(row[f"score_{c}"]) for c in range(3)] for row in rows]
     adapter = artifacts.read_adapter(bench.store, prompt.blob, "cpu")
     np.testing.assert_allclose(written, score(Stack().frozen(), adapter, GRAPHS), atol=1e-5)
+
+
+def test_scores_of_chosen_nodes_say_which_node_they_are_for(bench):
+    graph = replace(packed(random_graph(9, 20)), nodes=np.array([7, 2]))
+    columns = {"kind": "score", "config": {"format": "csv"}}
+    job = bench.finish(bench.submit(graph, columns=columns, pool="none"))
+    rows = csv.DictReader(io.StringIO(bench.store.blobs.read(job.scores_blob).decode()))
+    assert [row["id"] for row in rows] == ["7", "2"]
+
+
+def test_a_pretraining_job_stores_a_model_in_its_project(bench):
+    config = {"method": "pretrain", "hyperparameters": {"epochs": 1}}
+    job = bench.finish(bench.submit(columns={"kind": "pretrain", "config": config}))
+    encoder = artifacts.read_model(bench.store, bench.row(Model, job.model_id).blob).program
+    assert (job.status, encoder.features, encoder.classes) == ("succeeded", 6, None)
 
 
 def test_bad_input_fails_its_job_and_leaves_the_trainer_warm(bench):

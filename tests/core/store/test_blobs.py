@@ -78,3 +78,15 @@ def test_old_scratch_files_are_cleared(store):
     os.utime(store.scratch / "old", (0, 0))
     collect_orphans(store)
     assert [path.name for path in store.scratch.iterdir()] == ["new"]
+
+
+def test_a_write_that_a_crash_cut_short_is_cleared(tmp_path):
+    store = Store(Settings(data_dir=tmp_path))
+    store.database.migrate()
+    whole = tmp_path / "blobs" / store.blobs.put(b"whole")
+    partial = whole.with_name(f"{whole.name}#1")  # as obstore names it
+    partial.touch()
+    for path in (whole, partial):
+        os.utime(path, (0, 0))
+    collect_orphans(store)
+    assert list(whole.parent.iterdir()) == [whole]

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select, update
@@ -147,17 +148,19 @@ def test_a_cancelled_job_stays_cancelled(store):
     assert current(store, job).status == "cancelled"
 
 
-def test_a_new_sweeper_gives_workers_one_lease_to_report(store):
+def test_after_an_outage_workers_get_one_lease_to_report(store, monkeypatch):
+    clock = SimpleNamespace(time=lambda: seconds)
+    monkeypatch.setattr("core.store.sweeper.time", clock)
+    store.settings.lease_seconds, seconds = 10, 0
+    sweeper = Sweeper(store)
     submit(store)
     job = queue.claim(store, QUEUES)
     expire_leases(store)
-    sweeper = Sweeper(store)
-    store.settings.lease_seconds = 3600
-    sweeper.sweep()
-    assert current(store, job).status == "running"
-    store.settings.lease_seconds = 1e-6
-    sweeper.sweep()
-    assert current(store, job).status == "queued"
+    statuses = {}
+    for seconds in (4, 8, 100, 104, 108, 112):
+        sweeper.sweep()
+        statuses[seconds] = current(store, job).status
+    assert [seconds for seconds in statuses if statuses[seconds] == "queued"] == [112]
 
 
 def test_the_sweep_replaces_only_the_wakeups_that_are_missing(store, redis_server):
