@@ -7,7 +7,7 @@ from typing import Any, Literal
 from core.experiments.few_shot_trial import FewShotTrial
 from core.experiments.tables import PUBLISHED, Cell, Options, Table
 
-TASKS = 100
+TASKS = 50
 ENCODERS: list[dict[str, Any]] = [{}, {"standardize": False}]
 PROMPTS: list[dict[str, Any]] = [{}, {"temperature": 1.0}, {"learning_rate": 0.1}]
 # Each row's method and the settings to choose among; a row without a method is only quoted.

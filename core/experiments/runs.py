@@ -6,7 +6,7 @@ import multiprocessing
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,14 @@ def _run_and_record(trial: Trial, workspace: Workspace) -> None:
         file.write(json.dumps(record) + "\n")
 
 
+def _pool(workers: int) -> Executor:
+    if workers == 1:
+        return ThreadPoolExecutor(1)
+    # Spawned, because CUDA does not survive a fork.
+    context = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
+
+
 def run_trials(trials: Iterable[Trial], workspace: Workspace, workers: int) -> int:
     """Runs those that have no result yet, in order. Returns how many failed."""
     (workspace.out / "models").mkdir(parents=True, exist_ok=True)
@@ -76,9 +84,7 @@ def run_trials(trials: Iterable[Trial], workspace: Workspace, workers: int) -> i
     first = {trial.key: trial for trial in models if not workspace.model_path(trial).exists()}
     rest = [trial for key, trial in pending.items() if key not in first]
     console, failures = Console(stderr=True), 0
-    # CUDA does not survive a fork.
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
+    pool = _pool(workers)
     try:
         for name, stage in [("Models", first.values()), ("Methods", rest)]:
             futures = {pool.submit(_run_and_record, trial, workspace): trial for trial in stage}

@@ -1,5 +1,6 @@
 """UGPrompt's experiment (section 5 and A.3.3): a source model meets the shifted other half."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from core.methods.config import JobConfig
 from core.models import from_state_dict
 
 BASE = "base"
+SOURCE_SUBGRAPHS = 8000  # that a node set's source model sees
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,10 @@ class ShiftTrial(Trial):
 
     def _source_model(self, source: Domain, workspace: Workspace) -> FrozenModel:
         graphs, device = source.graphs, workspace.device
-        recipe = Recipe(self.conv, epochs=150)
+        recipe = Recipe(self.conv, epochs=150 if self.dataset == "ENZYMES" else 60)
         if graphs.nodes is not None:
-            recipe = Recipe(self.conv, width=512, epochs=20, learning_rate=0.001)
+            epochs = math.ceil(SOURCE_SUBGRAPHS / len(source.train))
+            recipe = Recipe(self.conv, width=512, epochs=epochs, learning_rate=0.001)
         path = workspace.model_path(self.prerequisite())
         if not path.exists():
             parts = source.train, source.validation

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric import nn as gnn
 
-from core.engine import Batch, GraphItems, Items
+from core.engine import GCN, Batch, Features, GraphItems, Items, masked
 from core.engine.ego import EgoItems
 from core.graphs import Graphs
 from core.models import Architecture
@@ -44,13 +44,17 @@ class Classifier(nn.Module):
         super().__init__()
         widths = [features] + [recipe.width] * recipe.layers
         self.convs = nn.ModuleList(CONVS[recipe.conv](*pair) for pair in pairwise(widths))
-        self.dropout = nn.Dropout(DROPOUT)
         self.head = nn.Linear(recipe.width, classes)
 
     def forward(self, batch: Batch) -> Tensor:
         x = batch.x.dense()
         for conv in self.convs:
-            x = self.dropout(conv(x, batch.edge_index).relu())
+            if isinstance(conv, gnn.GCNConv):  # the same, without normalizing again at each call
+                x = (batch.adjacency(GCN) @ conv.lin(x) + conv.bias).relu()
+            else:
+                x = conv(x, batch.edge_index).relu()
+            if self.training:  # dropout, with the engine's much quicker random masks
+                x = x * masked(Features(torch.full_like(x, 1 / (1 - DROPOUT))), DROPOUT).dense()
         return self.head(gnn.global_mean_pool(x, batch.batch, batch.count))
 
 

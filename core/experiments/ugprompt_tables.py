@@ -69,7 +69,10 @@ class Row:
         if self.method in (BASE, "auto"):
             return [{}]
         shared = {"epochs": authors["epochs"], "batch_size": 64}
-        return [shared | {"learning_rate": rate} for rate in GRID["learning_rate"]]
+        choices = [shared | {"learning_rate": rate} for rate in GRID["learning_rate"]]
+        if self.method == "all_in_one":  # ten tokens outnumber the nodes of a small subgraph
+            choices.append(choices[-1] | {"tokens": 2})
+        return choices
 
 
 def _cells(row: Row, dataset: str, conv: Conv, shift: str, seeds: int) -> dict[str, Cell]:

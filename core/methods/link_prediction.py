@@ -58,7 +58,7 @@ def _hide_links(task: Task, share: float) -> Task:
 def train(task: Task, settings: LinkSettings) -> Result:
     hidden = _hide_links(task, settings.hidden_share)
     head = heads.make_head(hidden, LinkHead, ["unlinked", "linked"])
-    heads.tune_head(hidden, CALIBRATION, head, heads.embed(hidden, head)._replace(logits=None))
+    heads.tune_head(hidden, CALIBRATION, head, heads.embed(hidden, head))
     if task.graphs.pairs is None:  # the report needs some pairs to describe
         task.graphs, task.items = hidden.graphs, hidden.items
     edges = len(hidden.items) // 2

@@ -62,7 +62,7 @@ class Head(Adapter):
             return output
         nodes = neighbourhood_sums(output.nodes, batch) if self.with_neighbours else output.nodes
         if batch.pairs is not None:
-            return output._replace(embedding=self.join(*nodes[batch.pairs]))
+            return Output(output.nodes, self.join(*nodes[batch.pairs]), None)
         return output._replace(embedding=nodes if batch.nodes is None else nodes[batch.nodes])
 
     def join(self, first: Tensor, second: Tensor) -> Tensor:
