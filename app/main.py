@@ -13,6 +13,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from app import dashboard
 from app.gate import Gate
 from app.openapi import complete_document
 from app.problems import problem_response
@@ -37,7 +38,7 @@ from ugprompt.errors import InputError
 
 ROUTES = (
     *(submissions, jobs, models, datasets, profiles, prompts, audits, deployments),
-    *(methods, inference, operations),
+    *(methods, inference, operations, dashboard),
 )
 # Longer than clients and proxies keep an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75

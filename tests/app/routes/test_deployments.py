@@ -1,0 +1,60 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.api import adapt, as_json, deploy, ok, refused, target_graphs, unique
+from tests.support.jobs import predict
+from tests.support.processes import wait_until
+
+
+@pytest.fixture(scope="module")
+def prompts(api):
+    return [adapt(api, seed)["prompt"] for seed in range(3)]
+
+
+def test_rolling_back_undoes_one_promotion_at_a_time(api, prompts):
+    name = unique("screen")
+    for prompt in (*prompts, prompts[-1]):
+        deploy(api, prompt, name)
+        assert ok(predict(api, deployment=name))["prompt"] == prompt
+    for prompt in prompts[1], prompts[0]:
+        assert ok(api.post(f"/deployments/{name}/rollback"))["prompt"] == prompt
+        assert ok(predict(api, deployment=name))["prompt"] == prompt
+    refused(api.post(f"/deployments/{name}/rollback"), 409, "no_earlier_prompt")
+    history = ok(api.get(f"/deployments/{name}/history"))["items"]
+    assert [line["action"] for line in history] == ["rollback"] * 2 + ["promote"] * 3
+    assert ok(api.get("/deployments"))["items"][0]["version"] == history[0]["version"] == 5
+
+
+def test_a_failed_promotion_or_rollback_changes_nothing(api, prompts):
+    gone = adapt(api)["prompt"]
+    deployment = deploy(api, prompts[0], deploy(api, gone)["name"])
+    path = f"/deployments/{deployment['name']}"
+    api.delete(f"/prompts/{gone}")
+    refused(api.put(path, json={"prompt": gone}), 404, "not_found")
+    assert gone in refused(api.post(f"{path}/rollback"), 409, "no_earlier_prompt")
+    assert ok(api.get(path)) == deployment
+
+
+def test_promotions_at_the_same_moment_take_turns(api, prompts):
+    name = unique("screen")
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda prompt: deploy(api, prompt, name), prompts))
+    results.sort(key=lambda deployment: deployment["version"])
+    assert [deployment["version"] for deployment in results] == [1, 2, 3]
+    assert ok(api.get(f"/deployments/{name}")) == results[-1]
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_traffic_drifts_only_when_its_features_move(api, adapted, shift):
+    name, graphs = deploy(api, adapted["prompt"])["name"], target_graphs()
+    for graph in graphs:
+        graph.x[:, 2] += shift
+    for part in (graphs[:1], graphs[1:]):
+        ok(api.post("/predict", json={"deployment": name, "graphs": as_json(part)}))
+    wait_until(lambda: ok(api.get(f"/deployments/{name}/drift"))["items"] == 64)
+    drift = ok(api.get(f"/deployments/{name}/drift"))["drift"]
+    assert drift["drifted"] == bool(shift)
+    assert ("feature 2" in [signal["name"] for signal in drift["signals"]]) == bool(shift)
+    gauge = f'ugprompt_deployment_drift{{deployment="{name}"}} {drift["score"]}'
+    assert gauge in api.get("/metrics").text
