@@ -107,11 +107,12 @@ def test_it_abstains_where_there_is_nothing_to_learn_from(change):
     assert not trial(replace(citations(1), **change)).kept
 
 
-def test_other_class_shares_are_not_forced_back_to_the_source():
+def test_the_sources_class_shares_count_only_where_the_targets_are_near_them():
     profile = make_profile(trained().frozen(), citations(0, new_words=False))
-    result = trial(citations(1, shares=SKEWED), profile=profile)
-    assert "that the model predicts" in result.reason
-    assert gain(result.prompt, citations(2, shares=SKEWED)) > 0
+    assert "toward the source" in trial(citations(1), profile=profile).reason
+    skewed = citations(1, shares=SKEWED)
+    informed, blind = trial(skewed, profile=profile), trial(skewed)
+    torch.testing.assert_close(informed.prompt.state_dict(), blind.prompt.state_dict())
 
 
 def test_a_true_prior_helps_and_a_false_one_is_voted_down():
