@@ -101,15 +101,20 @@ class Client:
         module: "Module | None" = None,
         name: str | None = None,
         read: Options | None = None,
+        **options: Any,
     ) -> Profile:
-        """Summarize labelled source graphs. Given the `module`, they never leave this machine."""
+        """Summarize labelled source graphs.
+
+        Given the `module`, and the `options` that it was added with, they never leave this machine.
+        """
         with Form({"read": read}, model=id_of(model), name=name) as form:
             if module is None:
                 form.add_graphs("reference", reference)
             else:
                 from ugprompt.local_profile import profile_module
 
-                form.parts["profile"] = "profile", profile_module(module, reference).to_bytes()
+                profile = profile_module(module, reference, **options)
+                form.parts["profile"] = "profile", profile.to_bytes()
             return self._create(Profile, "/profiles", files=form.parts)
 
     def submit(

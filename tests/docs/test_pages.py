@@ -34,12 +34,20 @@ def url(tmp_path_factory):
         yield service.url
 
 
+def write_molecules(path):
+    """Made-up molecules and labels in the columns of MoleculeNet's BBBP, and one bad row."""
+    ends = {"": 1, "Cl": 1, "c1ccccc1": 1, "O": 0, "N": 0, "C(=O)O": 0}
+    rows = [f"{n}{end},{label},{'C' * n}{end}" for n in range(1, 11) for end, label in ends.items()]
+    path.write_text("\n".join(["name,p_np,smiles", *rows, "broken,1,C(C"]))
+
+
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs-folder")
     random = np.random.default_rng(0)
     prepare(generate(random), folder / "demo", random)
     shutil.copy(Path(__file__).with_name("my_project.py"), folder)
+    write_molecules(folder / "BBBP.csv")
     (folder / ".curlrc").write_text("fail-with-body\nsilent\nshow-error\nnoproxy = 127.0.0.1\n")
     return folder
 

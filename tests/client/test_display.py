@@ -1,0 +1,22 @@
+from html import escape
+
+from ugprompt.report import Candidate
+
+HOSTILE = "<script>alert(1)</script> [red]x[/red] \x1b[2J"
+
+
+def with_hostile_text(report):
+    candidates = [Candidate(name=HOSTILE, kept=True, reason="")]
+    return report.model_copy(update={"reason": HOSTILE, "candidates": candidates})
+
+
+def test_users_text_stays_text_in_a_notebook(job):
+    html = with_hostile_text(job.report)._repr_html_()
+    assert html.count(escape(HOSTILE)) == 2
+    assert "<script>" not in html
+
+
+def test_users_text_stays_text_in_a_terminal(job):
+    text = str(with_hostile_text(job.report))
+    assert text.count("[red]x[/red] \\x1b[2J") == 2
+    assert "\x1b" not in text
