@@ -10,7 +10,7 @@ from app.demo.data import generate, prepare, read_tu_folder
 from app.demo.service import temporary_service
 from core.experiments.measures import measure
 from ugprompt import Client
-from ugprompt.display import Block, Table, to_terminal
+from ugprompt.display import Block, Table, print_blocks
 
 CASES = {
     "": "Every feature is rescaled, as by another instrument",
@@ -24,7 +24,7 @@ def tell(data: Path | None, out: Path) -> None:
     graphs = read_tu_folder(data) if data else generate(random)
     origin = f"graphs of {data}" if data else "generated graphs (not real data)"
     with temporary_service() as service:
-        console.print(to_terminal([f"Training a small GCN on half of {graphs.count:,} {origin}."]))
+        print_blocks([f"Training a small GCN on half of {graphs.count:,} {origin}."], console)
         prepare(graphs, out, random)
         with console.status("Starting the service"):
             service.wait_until_ready()
@@ -33,8 +33,8 @@ def tell(data: Path | None, out: Path) -> None:
             model = client.add_checkpoint(out / "checkpoint.safetensors", **config)
             for number, (prefix, shift) in enumerate(CASES.items(), 1):
                 console.print(f"\n[bold]Case {number}. {shift}.", highlight=False)
-                console.print(to_terminal(_adapt(client, model.id, out, prefix)))
-    console.print(to_terminal([f"The model and the graphs are in {out}/."]))
+                print_blocks(_adapt(client, model.id, out, prefix), console)
+    print_blocks([f"\nThe model and the graphs are in {out}/."], console)
 
 
 def _adapt(client: Client, model: str, folder: Path, prefix: str) -> list[Block]:

@@ -1,5 +1,6 @@
 """HTTP to the service: the key, safe retries, and error answers as exceptions."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,6 +11,8 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
+from ugprompt.errors import InputError
+
 Shape = TypeVar("Shape", bound=BaseModel)
 
 FIRST_PAUSE_SECONDS = 0.2
@@ -17,13 +20,17 @@ LONGEST_PAUSE_SECONDS = 10.0
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 TOO_MANY_REQUESTS = 429
 PASSING_FAULTS = (502, 503, 504)
+PROBLEM_FIELDS = ("type", "title", "status", "detail", "code")
 
 
 class ServiceError(Exception):
     """A request did not succeed. The message is the service's own; `code` never changes."""
 
-    def __init__(self, message: str, code: str = "http_error", status: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, code: str = "http_error", status: int | None = None, **details: Any
+    ) -> None:
+        super().__init__(f"{message}\n{json.dumps(details)}" if details else message)
+        self.details = details
         self.code = code
         self.status = status
 
@@ -39,6 +46,8 @@ class UnreachableError(ServiceError):
 
 class Connection:
     def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"The service's URL must start with http:// or https://, not {url!r}.")
         self.retries = retries
         self.http = httpx.Client(
             base_url=url,
@@ -126,6 +135,7 @@ def _refusal(response: httpx.Response) -> ServiceError:
     status = response.status_code
     if response.headers.get("Content-Type", "").startswith("application/problem+json"):
         problem = response.json()
-        return ServiceError(problem["detail"], problem["code"], status)
+        details = {name: value for name, value in problem.items() if name not in PROBLEM_FIELDS}
+        return ServiceError(problem["detail"], problem["code"], status, **details)
     # Such as a proxy's own error page.
     return ServiceError(f"{response.url} answered {status} {response.reason_phrase}", status=status)

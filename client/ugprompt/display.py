@@ -1,13 +1,13 @@
 """Sentences and tables, drawn for a terminal or a notebook. Users' text stays text."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from html import escape
 
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.table import Column
+from rich.cells import cell_len
+from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -21,27 +21,32 @@ class Table:
 Block = str | Table
 
 
-def to_terminal(blocks: Sequence[Block]) -> RenderableType:
-    return Group(*(_text(b) if isinstance(b, str) else _terminal_table(b) for b in blocks))
+def print_blocks(blocks: Sequence[Block], console: Console) -> None:
+    for before, block in zip([None, *blocks], blocks, strict=False):
+        if before is not None and Table in (type(before), type(block)):
+            console.line()
+        console.print(_text(block) if isinstance(block, str) else _rich_table(block), crop=False)
 
 
 def to_text(blocks: Sequence[Block]) -> str:
-    console = Console(width=100, color_system=None, force_jupyter=False)
-    with console.capture() as capture:
-        console.print(to_terminal(blocks))
-    return capture.get().rstrip()
+    text = io.StringIO()
+    print_blocks(blocks, Console(file=text, width=100, force_terminal=False, force_jupyter=False))
+    return text.getvalue().rstrip()
 
 
 def to_html(blocks: Sequence[Block]) -> str:
     return "".join(f"<p>{escape(b)}</p>" if isinstance(b, str) else _html_table(b) for b in blocks)
 
 
-def _terminal_table(table: Table) -> RichTable:
-    # An id that is cut short cannot be copied, so long cells fold.
-    columns = (Column(_text(name), overflow="fold") for name in table.header)
-    rendered = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in table.rows:
-        rendered.add_row(*map(_text, row))
+def _rich_table(table: Table) -> RichTable:
+    header, *rows = ([_text(cell) for cell in row] for row in (table.header, *table.rows))
+    rendered = RichTable(box=None, pad_edge=False)
+    for cells in zip(header, *rows, strict=True):
+        # No word is cut, however narrow the terminal: an id must be fit to copy.
+        words = (word for cell in cells for word in cell.plain.split())
+        rendered.add_column(cells[0], min_width=max(map(cell_len, words), default=0))
+    for row in rows:
+        rendered.add_row(*row)
     return rendered
 
 

@@ -20,7 +20,9 @@ def fields(resource: object) -> Table:
 
 
 def job_blocks(job: Job) -> list[Block]:
-    made = listing([job], ["id", "status", "model", "prompt"])
+    made = Table(
+        ["job", "status", "model", "prompt"], [[job.id, job.status, job.model, job.prompt]]
+    )
     return [*report_blocks(job.report), made] if job.report else [made]
 
 
@@ -39,7 +41,7 @@ def report_blocks(report: Report) -> list[Block]:
     if features := report.drift.features:
         rows = [(each.name, f"{each.shift:+.2f}", f"x{each.spread:.2f}") for each in features]
         blocks.append(Table(["Drifted feature", "Shift, in deviations", "Spread"], rows))
-    if report.candidates:
+    if any(each.reason not in report.reason for each in report.candidates):
         tried = [(each.name, each.kept, each.reason) for each in report.candidates]
         blocks.append(Table(["Candidate", "Kept", "Why"], tried))
     return blocks
@@ -75,7 +77,7 @@ def prediction_blocks(prediction: Prediction) -> list[Block]:
         chosen = label.nonzero()[0] if label.ndim else [label]
         item = prediction.ids[index] if prediction.ids else index
         rows.append([item, " ".join(names[c] for c in chosen), *(f"{s:.3f}" for s in scores)])
-    table = Table(["Item", "Predicted", *names], rows)
+    table = Table(["Id" if prediction.ids else "Row", "Predicted", *names], rows)
     if count <= SHOWN_PREDICTIONS:
         return [table]
     return [table, f"The first {len(rows)} of {count:,}. For all, use --output or --json."]

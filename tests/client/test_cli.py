@@ -70,7 +70,7 @@ def test_an_audit_takes_a_file_of_labels(ugprompt, job, shifted):
     rows = [f"{each['id']},{int(shifted[each['item']].y)}" for each in items]
     Path("labels.csv").write_text("\n".join(["id,label", *rows]))
     assert ugprompt(f"audit {job.prompt} --labels labels.csv").startswith("Better")
-    assert "columns id" in ugprompt(f"audit {job.prompt} --labels config.json", code=3)
+    assert "columns id" in ugprompt(f"audit {job.prompt} --labels source.npz", code=3)
 
 
 def test_what_is_stored_is_listed_shown_and_deleted(ugprompt, name):
@@ -93,6 +93,8 @@ def test_exit_codes_tell_what_went_wrong(ugprompt, model, monkeypatch):
     ugprompt("predict source.npz", code=2)
     ugprompt(f"adapt {model.id} source.npz --set seed", code=2)
     assert "no method 'best'" in ugprompt(f"adapt {model.id} source.npz --method best", code=3)
+    monkeypatch.setenv("UGPROMPT_URL", HOST)
+    assert "must start with http" in ugprompt("jobs", code=3)
     monkeypatch.setenv("UGPROMPT_URL", f"http://{HOST}:{free_port()}")
     monkeypatch.setattr(connection, "FIRST_PAUSE_SECONDS", 0)
     assert "Is the service running" in ugprompt("jobs", code=4)

@@ -120,6 +120,13 @@ def test_a_refusal_carries_the_servers_message(client, model):
     assert refusal.value.status == 422
 
 
+def test_a_bare_state_dict_is_refused_with_what_its_weights_show(client, module, tmp_path):
+    torch.save(module.state_dict(), checkpoint := tmp_path / "weights.pt")
+    with pytest.raises(ServiceError, match='"architecture": ') as refusal:
+        client.add_checkpoint(checkpoint)
+    assert refusal.value.details["architecture"]["norm"] == "none"
+
+
 def test_a_name_cannot_reach_another_route(client, job):
     with pytest.raises(ServiceError):
         client.models.get(f"../jobs/{job.id}?")

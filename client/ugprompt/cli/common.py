@@ -69,11 +69,11 @@ def show(result: object, blocks: Sequence["Block"], as_json: bool) -> None:
     from pydantic_core import to_json
     from rich.console import Console
 
-    from ugprompt.display import to_terminal
+    from ugprompt.display import print_blocks
 
     if as_json:
         typer.echo(to_json(result, fallback=lambda array: array.tolist()))
         return
     # In a pipe each row stays on one line, for grep.
     console = Console() if Console().is_terminal else Console(width=UNWRAPPED_WIDTH)
-    console.print(to_terminal(blocks))
+    print_blocks(blocks, console)

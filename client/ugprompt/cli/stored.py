@@ -52,7 +52,7 @@ def _group(kind: str, columns: list[str]) -> typer.Typer:
     return group
 
 
-jobs = _group("jobs", ["id", "status", "method", "prompt", "created_at"])
+jobs = _group("jobs", ["id", "kind", "method", "status", "prompt", "created_at"])
 models = _group("models", ["id", "name", "task", "features", "classes", "verified"])
 datasets = _group("datasets", ["id", "name", "graphs", "nodes", "edges", "features"])
 profiles = _group("profiles", ["id", "name", "model", "created_at"])

@@ -1,6 +1,7 @@
 """The commands that lead from a trained model to deployed scores."""
 
 import csv
+import inspect
 import pkgutil
 import sys
 from pathlib import Path
@@ -35,14 +36,17 @@ def export(
     settings: Settings = None,
 ) -> None:
     """Record a PyG module of your own into a file that `adapt` takes."""
-    import ugprompt
+    from ugprompt.program.export import record
 
+    options = read_config(config, settings)
+    if unknown := options.keys() - inspect.signature(record).parameters:
+        raise typer.BadParameter(f"There is no setting {unknown.pop()}.")
     sys.path.insert(0, str(Path.cwd()))
     try:
         found = pkgutil.resolve_name(module), pkgutil.resolve_name(examples)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import {module} and {examples}: {error}") from None
-    ugprompt.export(*found, file, **read_config(config, settings))
+    record(*found, **options).save(file)
 
 
 @commands.command()
@@ -160,7 +164,7 @@ def _read_labels(file: Path) -> dict[int, str]:
     try:
         rows = csv.DictReader(file.read_text("utf-8-sig").splitlines(), restval="")
         return {int(row["id"]): row["label"].strip() for row in rows}
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, csv.Error):
         raise InputError(
             f"{file} must be comma-separated UTF-8, with the columns id (a number) and label."
         ) from None
