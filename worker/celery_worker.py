@@ -14,7 +14,7 @@ from worker.supervisor import Supervisor
 
 def run_celery_worker(settings: Settings) -> None:
     """Runs one job at a time until SIGTERM, then drains."""
-    if not (settings.broker_url and settings.database_url):
+    if not settings.broker_url:
         raise SystemExit("A worker needs UGPROMPT_BROKER_URL and UGPROMPT_DATABASE_URL.")
     database = Store(settings).database
     database.migrate()

@@ -95,8 +95,10 @@ def _reading(digest: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        message = f"The stored file {digest} is missing. Restore it from a backup."
-        raise DamagedBlobError(message) from error
+        raise DamagedBlobError(
+            f"The stored file {digest} is missing. Check that every API and worker has the same "
+            "UGPROMPT_STORAGE_URL or data folder; otherwise restore it from a backup."
+        ) from error
 
 
 def _flush(path: Path) -> None:

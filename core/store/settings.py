@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 Queue = Literal["cpu", "gpu"]
@@ -19,9 +19,9 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Path("ugprompt-data")
-    database_url: str | None = Field(None, repr=False)
+    database_url: str | None = Field(None, repr=False, pattern=r"^(postgres|sqlite)[\w+]*://")
     broker_url: str | None = Field(None, repr=False)
-    storage_url: str | None = Field(None, repr=False)
+    storage_url: str | None = Field(None, repr=False, pattern=r"^(s3|file)://")
     api_key: str | None = Field(None, repr=False)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
@@ -51,6 +51,13 @@ class Settings(BaseSettings):
     @classmethod
     def _split_at_commas(cls, queues: object) -> object:
         return queues.split(",") if isinstance(queues, str) else queues
+
+    @field_validator("broker_url")
+    @classmethod
+    def _needs_a_shared_database(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if url and not info.data.get("database_url"):
+            raise ValueError("workers find jobs in the database, so set UGPROMPT_DATABASE_URL too")
+        return url
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these same settings."""

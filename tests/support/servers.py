@@ -26,7 +26,7 @@ class Command(Process):
             (folder / decoy).write_text(f"raise SystemExit('The decoy {decoy} was imported')\n")
         # A trainer that gave way to every other test would hardly move.
         settings = {"data_dir": folder / "data", "trainer_niceness": 0} | settings
-        self.settings = Settings(**settings)
+        self.settings = Settings(_env_prefix="NOT_THE_DEVELOPERS_", **settings)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith((ENV_PREFIX, "AWS_"))}
         environment = inherited | {"OMP_NUM_THREADS": "1"} | self.settings.environment()
         log = folder / f"{arguments[0]}.log"
@@ -66,6 +66,12 @@ class Service(Command):
 class Worker(Command):
     def __init__(self, folder, variables=None, **settings):
         super().__init__(folder, ["worker"], variables, **settings)
+
+
+def pytest_configure():
+    """A developer's own variables may name a real database or bucket."""
+    for name in [name for name in os.environ if name.startswith((ENV_PREFIX, "AWS_"))]:
+        del os.environ[name]
 
 
 @pytest.fixture(scope="session")

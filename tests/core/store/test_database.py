@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from pydantic import ValidationError
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
@@ -47,8 +48,15 @@ def test_times_come_back_in_utc(store):
 
 
 def test_settings_reach_a_child_process_unchanged(monkeypatch):
-    settings = Settings(worker_queues="gpu", max_job_bytes="2GiB", broker_url="redis://localhost")
+    settings = Settings(worker_queues="gpu", max_job_bytes="2GiB", api_key="secret")
     for name, value in settings.environment().items():
         monkeypatch.setenv(name, value)
     assert Settings() == settings
     assert (settings.worker_queues, settings.max_job_bytes) == (("gpu",), 2**31)
+
+
+@pytest.mark.parametrize("name", ["database_url", "storage_url", "broker_url"])
+def test_a_url_that_cannot_work_is_refused_without_showing_its_password(name):
+    with pytest.raises(ValidationError, match=name) as refusal:
+        Settings(**{name: "redis://user:hunter2@localhost"})
+    assert "hunter2" not in str(refusal.value)
