@@ -18,6 +18,7 @@ DRIFT_THRESHOLD = 0.25  # deviations, beyond sampling noise
 FALSE_ALARM_RATE = 0.001
 LEAST_ITEMS = 30
 LISTED_SIGNALS = 10
+BLOCK_VALUES = 2**15  # stays in the cache, and bounds memory for a job of any size
 
 
 @dataclass
@@ -35,13 +36,12 @@ class Summary:
     def add(self, graphs: Graphs, scores: np.ndarray) -> None:
         """Count one request, or a batch of them; `scores` has a row for each item."""
         x, sizes = item_features(graphs, len(scores))
-        if sp.issparse(x):
-            rest = _power_sums(np.concatenate([np.log(sizes), scores], axis=1))
-            data = x.data.astype(np.float64)
-            wide = [np.bincount(x.indices, data**power, x.shape[1]) for power in (1, 2, 4)]
-            sums = np.concatenate([wide, rest], axis=1)
+        if isinstance(x, np.ndarray):
+            sums = _power_sums(x, np.log(sizes), scores)
         else:
-            sums = _power_sums(np.concatenate([x, np.log(sizes), scores], axis=1))
+            squares = np.square(x.data, dtype=np.float64)
+            wide = [np.bincount(x.indices, v, x.shape[1]) for v in (x.data, squares, squares**2)]
+            sums = np.concatenate([wide, _power_sums(np.log(sizes), scores)], axis=1)
         self.merge(Summary(len(scores), x.shape[1], sums))
 
     def merge(self, other: "Summary") -> None:
@@ -110,13 +110,18 @@ def item_features(graphs: Graphs, items: int) -> tuple[np.ndarray | sp.csr_array
     if rows is not None or items != graphs.count:
         return x if rows is None else x[rows], np.ones((items, 1))
     sizes = (ptr[1:] - ptr[:-1]).astype(np.float64)[:, None]
-    if items == 1 and not sp.issparse(x):  # most requests; building the matrix below takes longer
-        return np.add.reduce(x, axis=0, dtype=np.float64, keepdims=True) / sizes, sizes
+    if isinstance(x, np.ndarray) and x.size <= BLOCK_VALUES:  # quicker than building the matrix
+        return np.add.reduceat(x, ptr[:-1], dtype=np.float64) / sizes, sizes
     weights = np.repeat(1 / sizes, np.diff(ptr)).astype(np.float32)
     return sp.csr_array((weights, np.arange(ptr[-1]), ptr), shape=(items, ptr[-1])) @ x, sizes
 
 
-def _power_sums(rows: np.ndarray) -> np.ndarray:
+def _power_sums(*columns: np.ndarray) -> np.ndarray:
+    count = len(columns[0])
+    if count > 1 and count * (columns[0].shape[1] + columns[-1].shape[1]) > BLOCK_VALUES:
+        halves = slice(count // 2), slice(count // 2, None)
+        return np.add(*(_power_sums(*(part[half] for part in columns)) for half in halves))
+    rows = np.concatenate(columns, axis=1)
     powers = np.empty((3, *rows.shape))
     powers[0] = rows
     np.square(rows, out=powers[1])

@@ -61,7 +61,7 @@ def self_train(sample: Sample) -> Trial:
             reason = (
                 "Linked nodes tend to share a class, so the prompt learned from the model's own "
                 f"predictions which features mark each class here, at {origin}. Where it changes "
-                "a node's class, the neighbours mostly side with the change."
+                "a node's class, the neighbours tend to side with the change."
             )
         trial = Trial(NAME, reason, prompt, kept, evidence | figures)
         if kept:

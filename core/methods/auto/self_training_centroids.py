@@ -1,11 +1,11 @@
 """A nearest-centroid classifier in closed form, whatever the units of its features."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-Rows = np.ndarray | sparse.csr_array
+Rows: TypeAlias = np.ndarray | sparse.csr_array
 
 # Standardizing inflates rare features. This power of a scale-free measure of rarity damps them.
 RARITY_POWER = 0.3
