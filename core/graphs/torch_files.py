@@ -1,6 +1,7 @@
 """Loads what `torch.save` wrote, without running any class or function that it names."""
 
 import threading
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,9 @@ def load_saved(path: Path, stand_ins: Mapping[str, type]) -> Any:
         allowed = serialization.get_safe_globals()
         serialization.clear_safe_globals()
         try:
-            named = dict.fromkeys(serialization.get_unsafe_globals_in_checkpoint(path), Inert)
+            named = {}
+            if zipfile.is_zipfile(path):  # torch cannot list the names in a file from before 1.6
+                named = dict.fromkeys(serialization.get_unsafe_globals_in_checkpoint(path), Inert)
             with serialization.safe_globals([(c, n) for n, c in {**named, **stand_ins}.items()]):
                 return torch.load(path, map_location="cpu", weights_only=True)
         finally:

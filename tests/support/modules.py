@@ -94,7 +94,7 @@ class AttentionOnNodes(nn.Module):
 class Weighted(nn.Module):
     def __init__(self):
         super().__init__()
-        self.gcn, self.conv = gnn.GCNConv(D, H, improved=True), gnn.GraphConv(H, H, aggr="mean")
+        self.gcn, self.conv = gnn.GCNConv(D, H), gnn.GraphConv(H, H, aggr="mean")
         self.activation, self.head = nn.ReLU(inplace=True), nn.Linear(H, C)
 
     def forward(self, x, edge_index, edge_weight=None, batch=None):

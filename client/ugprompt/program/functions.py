@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -70,15 +71,37 @@ def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.type_as(tensor.new_empty(0, dtype=dtype))
 
 
-def _recurrent(function: Function) -> Function:
-    """cuDNN has a backward pass only in training mode, which without dropout computes the same."""
-
-    def run(
-        x: Tensor, state: Any, weights: Any, bias: bool, depth: int, _: float, __: bool, *rest: bool
-    ) -> Any:
-        return function(x, state, weights, bias, depth, 0.0, True, *rest)
-
-    return run
+def _recurrent(
+    function: Function,
+    gates: int,
+    x: Tensor,
+    state: Any,
+    weights: list[Tensor],
+    bias: bool,
+    depth: int,
+    dropout: float,
+    training: bool,
+    both_ways: bool,
+    batch_first: bool,
+) -> Any:
+    states = state if isinstance(state, tuple | list) else [state]
+    width, ways = states[0].shape[2], 2 if both_ways else 1
+    shapes = [
+        shape
+        for layer in range(min(depth, len(weights)))
+        for _ in range(ways)
+        for shape in (
+            (gates * width, ways * width if layer else x.shape[2]),
+            (gates * width, width),
+            *[(gates * width,)] * (2 if bias else 0),
+        )
+    ]
+    shapes += [(depth * ways, x.shape[0 if batch_first else 1], width)] * len(states)
+    # The kernels trust these shapes, and crash the process on wrong ones.
+    if not x.numel() or not width or [tensor.shape for tensor in (*weights, *states)] != shapes:
+        raise ValueError("a recurrent layer's weights do not fit its input")
+    # cuDNN has a backward pass only in training mode, which without dropout computes the same.
+    return function(x, state, weights, bias, depth, 0.0, True, both_ways, batch_first)
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -93,8 +116,8 @@ FUNCTIONS: dict[str, Function] = {
     **GRAPH_FUNCTIONS,
     "cast": _cast,
     "getitem": operator.getitem,
-    "gru": _recurrent(torch.gru),
-    "lstm": _recurrent(torch.lstm),
+    "gru": partial(_recurrent, torch.gru, 3),
+    "lstm": partial(_recurrent, torch.lstm, 4),
     "setitem": _with_item,
     "size": Tensor.size,
 }

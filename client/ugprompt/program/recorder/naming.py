@@ -29,6 +29,9 @@ _SPELLINGS = {
     "T": "Tensor.t",
     "data": "detach",
     "zero": "zeros_like",
+    "empty": "zeros",
+    "empty_like": "zeros_like",
+    "new_empty": "Tensor.new_zeros",
     "log_sigmoid": "logsigmoid",
     **{name: name for name in ("relu", "tanh", "sigmoid", "softmax", "log_softmax", "fill")},
 }

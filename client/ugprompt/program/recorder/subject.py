@@ -66,7 +66,9 @@ class Subject:
             raise
         except Exception as error:
             reason = f"it fails on graphs like the examples ({type(error).__name__}: {error})"
-            raise CannotRecord(f"{reason}. {SERVED}, for graphs of any size") from error
+            raise CannotRecord(
+                f"{reason}. {SERVED}, for graphs of any size. To call it another way, {FORWARD_HINT}"
+            ) from error
 
     @torch.no_grad()
     def plain(self, graphs: list[Data]) -> list[Tensor]:

@@ -135,6 +135,9 @@ class Tracer(TorchFunctionMode):
             self._busy = False
 
     def _on_entry(self, frame: FrameType) -> None:
+        if frame.f_code is Aggregation.assert_sorted_index.__code__:
+            # It branches on values, but only to raise; nothing needs its result.
+            self._unit = frame, self._call("assert", ())
         op = _GRAPH_CODE.get(frame.f_code)
         if not op and frame.f_code.co_name != "forward":
             return
