@@ -100,7 +100,7 @@ def no_such_node(place: str, node: int, size: int) -> str:
 
 
 def _arrays(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in fields.items():
         if name == "x" and hasattr(value, "tocsr"):
             arrays |= sparse_arrays(value.tocsr())
@@ -118,7 +118,7 @@ def _arrays(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 
 def _join(graphs: list[dict[str, np.ndarray]], name: str, ptr: np.ndarray) -> np.ndarray:
-    pieces = []
+    pieces: list[np.ndarray] = []
     for index, graph in enumerate(graphs):
         piece, edges = graph.get(name), graph["edge_index"].shape[1]
         if name in ("edge_attr", "edge_weight"):

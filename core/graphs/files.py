@@ -45,7 +45,6 @@ def read_graphs(
     else:
         limits.check("unpacked_bytes", path.stat().st_size)
         arrays = _file_arrays(path.read_bytes(), filename, options, limits)
-    arrays = {name: array for name, array in arrays.items() if name not in options.ignore}
     graphs = from_arrays(with_classes(arrays, options.classes), limits)
     return add_reverse_edges(graphs) if options.add_reverse_edges else graphs
 

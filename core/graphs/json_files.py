@@ -41,15 +41,10 @@ def json_file_arrays(
 ) -> dict[str, Any]:
     collection = _collection(data.removeprefix(codecs.BOM_UTF8), name, limits)
     limits.check("graphs", len(collection.graphs))
-    places = enumerate(collection.graphs)
-    keys = (
-        _decode(collection.graphs[0], dict[str, msgspec.Raw], "graphs[0]")
-        if collection.graphs
-        else {}
-    )
-    if "nodes" in keys and "x" not in keys:
-        return _node_link_arrays(collection.graphs, name, options, limits)
-    graphs = [_decode(raw, GraphJson, f"graphs[{index}]") for index, raw in places]
+    raws = collection.graphs
+    if raws and (_fields(raws[0], 0).keys() & {"nodes", "x"}) == {"nodes"}:
+        return _node_link_arrays(raws, name, options, limits)
+    graphs = [_graph(raw, index, options.ignore) for index, raw in enumerate(raws)]
     names = {key: getattr(collection, key) for key in ("feature_names", "class_names")}
     arrays = json_arrays(graphs, collection.nodes, collection.pairs)
     return arrays | {key: value for key, value in names.items() if value is not None}
@@ -86,6 +81,17 @@ def _locate(data: bytes, message: str) -> str:
     line, near = data.count(b"\n", 0, at) + 1, data[max(at - 30, 0) : at + 15]
     hint = " JSON has no NaN or Infinity." if b"NaN" in near or b"Inf" in near else ""
     return f" at line {line}, byte {at}, near {near.decode(errors='replace')!r}.{hint}"
+
+
+def _fields(raw: msgspec.Raw, index: int) -> dict[str, msgspec.Raw]:
+    return _decode(raw, dict[str, msgspec.Raw], f"graphs[{index}]")
+
+
+def _graph(raw: msgspec.Raw, index: int, ignore: list[str]) -> GraphJson:
+    if ignore:
+        kept = {key: value for key, value in _fields(raw, index).items() if key not in ignore}
+        raw = msgspec.Raw(msgspec.json.encode(kept))
+    return _decode(raw, GraphJson, f"graphs[{index}]")
 
 
 def _decode(data: bytes | msgspec.Raw, kind: type[T], place: str) -> T:

@@ -85,7 +85,8 @@ def json_arrays(
 def _edge_ends(graph: GraphJson, index: int) -> Sequence[Sequence[int | float]]:
     if (graph.edge_index is None) == (graph.edges is None):
         raise InputError(f"graphs[{index}] needs either edge_index or edges. It may be empty.")
-    ends = graph.edge_index or list(zip(*graph.edges or (), strict=True)) or ((), ())
+    transposed = list(zip(*graph.edges or (), strict=True))
+    ends = graph.edge_index or transposed or ((), ())
     if len(ends) != 2:
         raise InputError(wrong_edge_shape(f"graphs[{index}].edge_index", [len(ends), len(ends[0])]))
     if len(ends[0]) != len(ends[1]):

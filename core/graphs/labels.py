@@ -1,6 +1,7 @@
 """Labels as users write them, mapped to class numbers."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -12,8 +13,8 @@ from ugprompt.errors import InputError
 UNLABELED = -1
 _TRUTH = {"false": 0, "true": 1}
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none"}  # only among numbers: NA is also a region
-_WHOLE = re.compile(r"([-+]?\d{1,17})([.,]0*)?")
-_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_WHOLE = re.compile(r"-?\d{1,15}")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _REGRESSION = "Regression is not supported. To do without labels, name them in the option ignore."
 
 
@@ -78,6 +79,19 @@ def with_classes(arrays: dict[str, Any], classes: list[str] | None) -> dict[str,
     return arrays if classes is None else arrays | {"y": y, "class_names": classes}
 
 
+def require_model_classes(names: list[str] | None, count: int, known: list[str] | None) -> None:
+    """Labels with `names` were numbered in sorted order, which is right only if none is absent."""
+    if names is None or names == known:
+        return
+    if len(names) != count or (known and not all(map(_WHOLE.fullmatch, names))):
+        named = f", {known[:30]}" if known else ""
+        raise InputError(
+            f"The labels are {names[:30]}, but the model has {count} classes{named}. Set the "
+            "read option classes to a label for each of the model's classes, in its order.",
+            "unknown_classes",
+        )
+
+
 def _minus_one_in_doubt() -> InputError:
     return InputError(
         'The label -1 may be a class, or may mean "unlabeled". Set the option classes to the '
@@ -102,10 +116,30 @@ def _default_classes(present: set[str]) -> tuple[dict[str, int], list[str] | Non
         )
     else:
         classes = sorted(present)
+        _refuse_stray_labels(classes)
     return {name: index for index, name in enumerate(classes)}, classes
 
 
+def _refuse_stray_labels(classes: list[str]) -> None:
+    """A typing error would become a class, and shift the numbers of those after it."""
+    by_kind = {bool(_NUMBER.fullmatch(label)): label for label in classes}
+    odd = list(by_kind.values())
+    first_spelling: dict[str, str] = {}
+    for label in classes:
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if first_spelling.setdefault(key, label) != label:
+            odd = [first_spelling[key], label]
+    if len(odd) > 1:
+        raise InputError(
+            f"The labels hold both {odd[0]!r} and {odd[1]!r}. Mend the stray one, or list the "
+            "classes in the option classes, or name the labels in the option ignore.",
+            "ambiguous_labels",
+        )
+
+
 def _plain(label: str) -> str:
-    """Spreadsheets and pandas write the label 1 as "1.0" once a column has an empty cell."""
-    whole = _WHOLE.fullmatch(label := label.strip())
-    return str(int(whole[1])) if whole else label
+    """Pandas writes the label 1 as 1.0 once a column has an empty cell, and NumPy as 1.0e+00."""
+    label = label.strip()
+    if _NUMBER.fullmatch(label) and abs(number := float(label.replace(",", "."))) < 1e15:
+        return str(int(number)) if number.is_integer() else label
+    return label

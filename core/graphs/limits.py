@@ -17,7 +17,7 @@ class GraphLimits:
     unpacked_bytes: int = 4096 * MIB
     # One-hot features deflate about 100-fold, and a run of zeros 1,000-fold.
     compression_ratio: int = 500
-    archive_members: int = 10_000
+    archive_members: int = 1_000_000  # a .pt file has one for each tensor
     json_values: int = 100_000_000  # each costs tens of bytes while it is parsed
     table_cells: int = 400_000_000
     json_depth: int = 32

@@ -4,7 +4,6 @@ NetworkX's own readers are too slow for many graphs, and invent a node wherever 
 """
 
 from bisect import bisect_right
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -18,9 +17,7 @@ from core.graphs.tables import table_arrays
 from ugprompt.errors import InputError
 
 Record = dict[str, Any]
-_CHUNK_ROWS = (
-    10_000  # records turn into columns early: as Python objects they take ten times the room
-)
+_CHUNK_ROWS = 1_000  # as Python objects, records take ten times the room of columns
 
 
 class Networks:
@@ -116,7 +113,7 @@ class _Columns:
 
 def _column(cells: list[Any], as_text: bool) -> pa.Array:
     """Values of mixed types become text."""
-    if not as_text:
-        with suppress(pa.ArrowException, OverflowError):
-            return pa.array(cells)
-    return pa.array([None if cell is None else str(cell) for cell in cells], pa.large_string())
+    try:
+        return pa.array(cells, pa.large_string() if as_text else None)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.large_string())

@@ -43,7 +43,7 @@ def smiles_arrays(table: Table) -> dict[str, Any]:
     if options.label_column and not labels:
         raise InputError(f"{table.name} has no label_column {options.label_column!r}.")
     arrays, kept = _featurize(smiles, table)
-    arrays["graph_ids"] = [ids[row] for row in kept]
+    arrays["graph_ids"] = [ids[row] or smiles[row] for row in kept]
     if labels:
         arrays["y"] = table.labels(labels)[kept]
     return arrays | ({"class_names": labels} if len(labels) > 1 else {})
@@ -149,7 +149,8 @@ def _describe(
         ]
         for atom in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms()))
     ]
-    bonds, ends = [], []
+    bonds: list[int] = []
+    ends: list[int] = []
     for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
         bonds.append(bond_kinds[bond.GetBondType(), bond.GetStereo(), bond.GetIsConjugated()])
         ends += start + bond.GetBeginAtomIdx(), start + bond.GetEndAtomIdx()

@@ -16,6 +16,12 @@ from ugprompt.errors import InputError
 
 LABEL_COLUMNS = ("y", "label", "class", "target")
 _OTHER_MARK = {".": ",", ",": "."}
+_SPELLINGS = {
+    "^false$": "0",
+    "^true$": "1",
+    "^\N{MINUS SIGN}": "-",
+    "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]": "",  # between thousands
+}
 
 
 def column_key(name: str) -> str:
@@ -133,7 +139,7 @@ class Table:
         doubt = None
         for name, text in texts.items():
             for mark in ".,":
-                last = pc.match_substring_regex(text, rf"^[-+]?[\d.,]*[{mark}]\d+([eE][-+]?\d+)?$")
+                last = pc.match_substring_regex(text, rf"^[^a-zA-Z]*[{mark}]\d+([eE][-+]?\d+)?$")
                 if _any(pc.and_not(last, pc.match_substring_regex(text, _grouped(mark) + "$"))):
                     return mark
                 if _any(last):
@@ -157,9 +163,9 @@ class Table:
             plain = pc.replace_substring(plain, ",", ".")
         if (numbers := _floats(plain)) is not None:
             return numbers
-        plain = pc.replace_substring(pc.utf8_lower(plain), "\N{MINUS SIGN}", "-")
-        for word, digit in (("^false$", "0"), ("^true$", "1")):
-            plain = pc.replace_substring_regex(plain, word, digit)
+        plain = pc.utf8_lower(plain)
+        for pattern, replacement in _SPELLINGS.items():
+            plain = pc.replace_substring_regex(plain, pattern, replacement)
         if (numbers := _floats(plain)) is not None:
             return numbers
         row, end = 0, len(plain)

@@ -46,7 +46,7 @@ def tu_arrays(
     if edge_attr is not None:
         arrays["edge_attr"] = np.zeros((len(keys), edge_attr.shape[1]))
         np.add.at(arrays["edge_attr"], merged, edge_attr[kept])
-    if "graph_labels" in parts and "graph_labels" not in options.ignore:
+    if "graph_labels" in parts and "y" not in options.ignore:
         labels = _numbers(parts, "graph_labels", np.int64, rows=int(batch.max()) + 1, columns=1)
         arrays["y"] = labels[:, 0].astype(str)
     return arrays
@@ -80,7 +80,7 @@ def _numbers(
 ) -> np.ndarray:
     name = f"NAME_{part}.txt"
     if not parts[part].strip():
-        numbers = np.empty((0, columns or 1), dtype=dtype)
+        numbers: np.ndarray = np.empty((0, columns or 1), dtype=dtype)
     else:
         lines = io.TextIOWrapper(io.BytesIO(parts[part]), encoding="utf-8-sig")
         try:

@@ -86,6 +86,10 @@ def test_a_bad_file_is_refused_with_the_cause(read, name, content, message):
         read(name, content)
 
 
+def test_a_json_key_of_the_users_own_can_be_ignored(read):
+    assert read("a.json", '{"x": [1], "edges": [], "note": {}}', ignore=["note"]).count == 1
+
+
 def test_a_tu_folder_gives_the_tensors_that_pyg_gives(read, tmp_path):
     for name, text in TU.items():
         (tmp_path / name).write_text(text)

@@ -1,6 +1,6 @@
 import pytest
 
-from core.graphs.labels import named_labels
+from core.graphs.labels import named_labels, require_model_classes
 from ugprompt.errors import InputError
 from ugprompt.npz import to_bytes
 
@@ -12,6 +12,7 @@ from ugprompt.npz import to_bytes
         (["1", "-1", ""], None, [1, 0, -1], ["-1", "1"]),
         (["10", "9"], None, [1, 0], ["9", "10"]),
         (["0", "2.0", "NA"], None, [0, 2, -1], None),
+        (["0.0e+00", "1E+00"], None, [0, 1], None),
         (["TRUE", "false"], None, [1, 0], None),
         (["NA", "EU ", ""], None, [1, 0, -1], ["EU", "NA"]),
         (["safe", "toxic"], ["toxic", "safe"], [1, 0], ["toxic", "safe"]),
@@ -28,6 +29,8 @@ def test_labels_become_classes_in_the_stated_order(labels, classes, y, names):
     ("labels", "classes", "message"),
     [
         (["-1", "0", "1"], None, "may be a class"),
+        (["safe", "toxic", "Toxic"], None, "both 'Toxic' and 'toxic'"),
+        (["0", "1", "#DIV/0!"], None, "both '#DIV/0!' and '1'"),
         (["0.25", "1"], None, "Regression"),
         (["a", "c"], ["a", "b"], "'c' is not among"),
     ],
@@ -35,6 +38,14 @@ def test_labels_become_classes_in_the_stated_order(labels, classes, y, names):
 def test_doubtful_labels_are_refused(labels, classes, message):
     with pytest.raises(InputError, match=message):
         named_labels(labels, classes)
+
+
+def test_sorted_labels_stand_for_a_models_classes_only_if_all_are_there():
+    require_model_classes(["1", "2"], 2, ["safe", "toxic"])
+    with pytest.raises(InputError, match="3 classes"):
+        require_model_classes(["1", "2"], 3, None)
+    with pytest.raises(InputError, match="option classes"):
+        require_model_classes(["active", "idle"], 2, ["safe", "toxic"])
 
 
 def test_minus_one_and_one_in_an_array_are_never_read_as_unlabeled_by_accident(read):

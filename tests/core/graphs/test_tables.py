@@ -41,6 +41,7 @@ AS_SAVED = {
     "decimal commas": german,
     "quoted decimal commas": lambda text: re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', text),
     "thousands": lambda text: german(text).replace("1234", "1.234"),
+    "thousands in French": lambda text: german(text).replace("1234", "1\xa0234"),
     "byte-order mark": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "letter case": lambda text: text.replace("_id", " ID").replace("source", "SOURCE"),
@@ -110,6 +111,8 @@ def test_options_choose_the_columns(read_tables):
 def test_y_beside_x_is_a_coordinate(read_tables):
     graphs = read_tables("id,x,y\na,1,0\nb,2,1", "source,target")
     assert (graphs.x.tolist(), graphs.y) == ([[1, 0], [2, 1]], None)
+    graphs = read_tables("id,x,y,mass,label\na,1,0,5,0", "source,target", ignore=["x", "y"])
+    assert (graphs.x.tolist(), graphs.y.tolist()) == ([[5]], [0])
 
 
 def test_a_parquet_column_of_lists_gives_the_features(read):
