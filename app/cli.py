@@ -109,15 +109,13 @@ def _settings(data_dir: Path | None) -> "Settings":
 
 
 def _store(data_dir: Path | None) -> "Store":
-    from core.store.store import Store
+    from app.server import open_store
 
     settings = _settings(data_dir)
     # Otherwise a key would go to a new, empty database, and the real service would stay open.
     if not settings.database_url and not settings.data_dir.is_dir():
         raise InputError(f"No service has its data in {settings.data_dir}. Give its --data-dir.")
-    store = Store(settings)
-    store.database.migrate()
-    return store
+    return open_store(settings)
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ BINARY = "application/octet-stream"
 
 def file_route(*media_types: str) -> dict[str, Any]:
     """The options of a route that answers with a file."""
-    responses = {200: {"content": {media_type: {} for media_type in media_types}}}
-    return {"response_class": StreamingResponse, "responses": responses}
+    content: dict[str, Any] = {media_type: {} for media_type in media_types}
+    return {"response_class": StreamingResponse, "responses": {200: {"content": content}}}
 
 
 def download(store: Store, blob: str, filename: str, media_type: str) -> StreamingResponse:

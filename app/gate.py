@@ -48,7 +48,9 @@ class Gate:
                 service.predictor, grant.project, headers, scope["query_string"], receive
             )
         except Exception as error:
+            request_id.set(identity := secrets.token_hex(8))  # only a failure can be logged
             response = problem_response(error, "/predict")
+            response.headers["x-request-id"] = identity
             status = response.status_code
             await response(scope, receive, send)
         else:

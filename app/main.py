@@ -40,6 +40,7 @@ ROUTES = (
     *(submissions, jobs, models, datasets, profiles, prompts, audits, deployments),
     *(methods, inference, operations, dashboard),
 )
+MAX_PARTS = 16
 # Longer than clients and proxies keep an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
 # A request's lists die by their reference counts, so looking for cycles among them is waste.
@@ -57,6 +58,7 @@ def create_api(service: Service) -> FastAPI:
         docs_url=None,  # FastAPI's pages load from other hosts; the dashboard has its own
         redoc_url=None,
         redirect_slashes=False,
+        form_limits={"max_files": MAX_PARTS, "max_fields": MAX_PARTS},
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.service = service

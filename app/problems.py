@@ -83,6 +83,8 @@ def _as_refusal(error: BaseException) -> Refusal:
             return Refusal(429 if error.code == "queue_full" else 413, error.code, str(error))
         case InputError():
             return Refusal(422, error.code, str(error))
+        case RequestValidationError(body=bytes()):
+            return Refusal(422, "invalid_json", "Send JSON, with `Content-Type: application/json`.")
         case RequestValidationError():
             return Refusal(422, "invalid_input", describe_faults(error.errors()))
         case HTTPException(__cause__=OSError() as cause):  # while an upload went to disk

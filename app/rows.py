@@ -14,6 +14,7 @@ from core.store.tables import ACTIVE, Deployment, Job, Model, Owned, Profile, Pr
 Row = TypeVar("Row", bound=Owned)
 EPOCH = datetime.fromtimestamp(0, UTC)
 MICROSECOND = timedelta(microseconds=1)
+NAMED_BY: dict[type[Owned], list[str]] = {Deployment: ["name"], Model: ["id", "name"]}
 CURSOR = r"^[0-9]{1,17}-[a-z0-9_]{1,64}$"
 
 
@@ -27,10 +28,9 @@ class Rows:
 
     def find(self, session: Session, table: type[Row], name: str, lock: bool = False) -> Row:
         """By id. A model may also go by its name, and a deployment always does."""
-        columns = {Deployment: [Deployment.name], Model: [Model.id, Model.name]}.get(table)
         if _is_storable(name):
-            for column in columns or [table.id]:
-                query = self.select(table).where(column == name)
+            for column in NAMED_BY.get(table, ["id"]):
+                query = self.select(table).filter_by(**{column: name})
                 if row := session.scalar(query.with_for_update() if lock else query):
                     return row
         raise not_found(table.__name__.lower(), name)

@@ -32,6 +32,7 @@ def _text_of_file(value: Any) -> Any:
 
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f/]+$", max_length=128)]
 Id = Annotated[str, Field(max_length=256)]
+Hops = Annotated[int, Field(ge=1, le=8)]
 ConfigText = Annotated[str, Field(max_length=MAX_CONFIG_BYTES), BeforeValidator(_text_of_file)]
 
 
@@ -46,6 +47,10 @@ class ModelConfig(Request):
 
 class DataConfig(Request):
     read: ReadOptions = ReadOptions()
+
+
+class ProfileConfig(DataConfig):
+    hops: Hops | None = None
 
 
 class SubmissionConfig(JobConfig, ModelConfig, DataConfig):
@@ -103,7 +108,7 @@ class ProfileForm(Request):
     reference: UploadFile | None = Field(None, description="Labelled source graphs; not kept.")
     profile: UploadFile | None = Field(None, description="Or a profile that the client computed.")
     name: Name | None = None
-    config: ConfigText = Field("{}", description="JSON with `read`, the reader's options.")
+    config: ConfigText = Field("{}", description="JSON with `read` and `hops`, as for a job.")
 
 
 class Scoring(Request):
@@ -113,6 +118,7 @@ class Scoring(Request):
     model: Id | None = None
     deployment: Id | None = None
     dataset: Id
+    hops: Hops | None = Field(None, description="For a bare model; a prompt keeps its own.")
     format: Literal["csv", "parquet"] = "csv"
     queue: Queue | None = None
 

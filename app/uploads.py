@@ -70,12 +70,12 @@ def read_checkpoint(
 
 
 def read_reference(
-    store: Store, model: ModelFile, reference: UploadFile, options: ReadOptions
+    store: Store, model: ModelFile, reference: UploadFile, options: ReadOptions, hops: int | None
 ) -> SourceProfile:
     """The graphs themselves are never stored."""
     graphs = read_graph_file(store, reference, options, "reference")
     with blaming("reference"):
-        return make_profile(FrozenModel(model, CPU), conform(model.program, graphs))
+        return make_profile(FrozenModel(model, CPU), conform(model.program, graphs), hops)
 
 
 def dataset_row(rows: Rows, graphs: Graphs, name: str | None = None) -> Dataset:

@@ -8,7 +8,7 @@ from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
 from app.problems import check_body_size
 from app.routes.collection import collection
-from app.schemas import DataConfig, ProfileForm, parse_config
+from app.schemas import ProfileConfig, ProfileForm, parse_config
 from core.profiles import check_profile
 from core.store.tables import Model, Profile
 from ugprompt import resources
@@ -27,13 +27,15 @@ async def create_profile(
     service: ThisService,
     idempotency_key: IdempotencyKey = None,
 ) -> resources.Profile:
-    config = parse_config(DataConfig, form.config)
+    config = parse_config(ProfileConfig, form.config)
 
     def make() -> Profile:
         model = rows.get(Model, form.model)
         frozen = read_model(rows.store, model.blob)
         if form.reference and not form.profile:
-            profile = uploads.read_reference(rows.store, frozen, form.reference, config.read)
+            profile = uploads.read_reference(
+                rows.store, frozen, form.reference, config.read, config.hops
+            )
         elif form.profile and not form.reference:
             check_body_size(form.profile.size or 0, MAX_PROFILE_BYTES)
             profile = SourceProfile.from_bytes(form.profile.file.read())

@@ -1,6 +1,6 @@
 """New jobs. Whatever a worker would refuse is refused here, before anything is stored."""
 
-from dataclasses import replace
+import logging
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
@@ -11,6 +11,7 @@ from app.dependencies import IdempotencyKey, OwnRows, ThisService
 from app.rows import Rows
 from app.schemas import JobForm, Scoring, SubmissionConfig, parse_config
 from app.serving.targets import name_in, resolve
+from core.engine import unit_of
 from core.methods import PRETRAININGS
 from core.methods.config import JobConfig, check_job
 from core.models import conform
@@ -20,8 +21,10 @@ from core.store.tables import Dataset, Job, Model, Profile, Stored
 from ugprompt import resources
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile
+from ugprompt.program.files import ModelFile
 from worker.artifacts import model_row, read_dataset, read_model
 
+logger = logging.getLogger(__name__)
 router = APIRouter(tags=["jobs"])
 
 
@@ -51,6 +54,7 @@ async def submit_scoring_job(
 
 
 def _accepted(job: Job, response: Response) -> resources.Job:
+    logger.info("Job accepted", extra={"job_id": job.id})
     response.headers["Location"] = f"/jobs/{job.id}"
     return views.job(job)
 
@@ -91,7 +95,9 @@ def _train(rows: Rows, form: JobForm, key: str | None) -> Job:
         with uploads.blaming("graphs"):
             fitted = conform(frozen.program, graphs)
         if form.reference:
-            source = uploads.read_reference(store, frozen, form.reference, config.read)
+            source = uploads.read_reference(store, frozen, form.reference, config.read, config.hops)
+        if profile and profile.model_id != (model and model.id):
+            _check_same_model(rows, profile, frozen)
         check_job(config, frozen.program, fitted, source)
 
     new: list[Stored] = []
@@ -108,15 +114,29 @@ def _train(rows: Rows, form: JobForm, key: str | None) -> Job:
     return queue.submit(store, job, new)
 
 
+def _check_same_model(rows: Rows, profile: Profile, model: ModelFile) -> None:
+    """A profile holds embeddings, which mean nothing to another model. A second upload will do."""
+    profiled = read_model(rows.store, rows.get(Model, profile.model_id).blob)
+    same = profiled.weights.keys() == model.weights.keys() and all(
+        weight.equal(model.weights[name]) for name, weight in profiled.weights.items()
+    )
+    if not same or profiled.program.model_dump_json() != model.program.model_dump_json():
+        raise InputError(f"The profile is of another model, {profile.model_id}.", "wrong_model")
+
+
 def _score(rows: Rows, request: Scoring, key: str | None) -> Job:
     model, prompt, _ = resolve(rows, name_in(request))
     dataset = rows.get(Dataset, request.dataset)
     program = read_model(rows.store, model.blob).program
     if program.classes is None and prompt is None:
         raise InputError("This model has no head, so it scores only with a few-shot prompt.")
-    conform(program, replace(read_dataset(rows.store, dataset.blob), y=None, class_names=None))
+    graphs = conform(program, read_dataset(rows.store, dataset.blob))
+    if prompt is None:
+        unit_of(program, graphs, request.hops)
+    elif request.hops:
+        raise InputError("`hops` goes with a bare model. A prompt keeps its own.")
     job = _new_job(rows, request, key, request.queue)
-    job.kind, job.config = "score", {"format": request.format}
+    job.kind, job.config = "score", {"format": request.format, "hops": request.hops}
     job.model_id, job.dataset_id = model.id, dataset.id
     job.prompt_id = prompt.id if prompt else None
     return queue.submit(rows.store, job)

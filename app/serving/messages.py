@@ -3,6 +3,7 @@
 from typing import Annotated, TypeVar
 
 import msgspec
+from msgspec import Meta
 
 from core.graphs import GraphJson
 from ugprompt.errors import InputError
@@ -10,25 +11,27 @@ from ugprompt.errors import InputError
 Message = TypeVar("Message")
 JSON = "application/json"
 NPZ = "application/x-npz"
-Name = Annotated[str, msgspec.Meta(max_length=256)]
+Name = Annotated[str, Meta(max_length=256)]
+Nodes = Annotated[list[int | str], Meta(description="Your node ids if there are any, else rows.")]
+Hops = Annotated[int, Meta(ge=1, le=8)]
 
 
 class PredictOptions(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    prompt: Name | None = None
-    model: Name | None = None
-    deployment: Name | None = None
-    include_base: bool = False
-    add_reverse_edges: bool = False
-    hops: Annotated[int, msgspec.Meta(ge=1, le=8)] | None = None
+    prompt: Annotated[Name | None, Meta(description="A prompt's id.")] = None
+    model: Annotated[Name | None, Meta(description="The bare model, by id or name.")] = None
+    deployment: Annotated[Name | None, Meta(description="A deployment's name.")] = None
+    include_base: Annotated[bool, Meta(description="Also give the bare model's scores.")] = False
+    add_reverse_edges: Annotated[bool, Meta(description="For edges listed one way only.")] = False
+    hops: Annotated[Hops | None, Meta(description="For a graph classifier's `nodes`.")] = None
 
 
 class PredictRequest(PredictOptions):
     """One of `prompt`, `model` and `deployment`, and one of `graphs` and `dataset`."""
 
     graphs: list[GraphJson] | None = None
-    dataset: Name | None = None
-    nodes: list[int | str] | None = None
-    pairs: tuple[list[int | str], list[int | str]] | None = None
+    dataset: Annotated[Name | None, Meta(description="A stored dataset's id.")] = None
+    nodes: Nodes | None = None
+    pairs: Annotated[tuple[Nodes, Nodes] | None, Meta(description="Like `edge_index`.")] = None
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):

@@ -28,9 +28,10 @@ from worker.artifacts import graph_limits
 Result = TypeVar("Result")
 Answer = dict[str, Any]  # the fields of a Prediction, with arrays for lists of numbers
 Reader = Callable[[GraphLimits], tuple[PredictOptions, Graphs | None]]
-# Up to these sizes a request holds the event loop for about a millisecond.
+# Up to these sizes a request holds the event loop for a few milliseconds at most.
 SMALL_BYTES = 128 * 1024
 SMALL_NODES = 1024
+SMALL_MODEL_BYTES = 8 * 2**20
 # Two, so that one huge request does not hold up all the other large ones.
 THREADS = 2
 
@@ -55,7 +56,8 @@ class Predictor:
             assert isinstance(options, PredictRequest) and options.dataset is not None
             stored = await self._catalog.dataset(project, options.dataset)
             return await self._predict_stored(target, options, stored, encode)
-        if small and graphs.x.shape[0] <= SMALL_NODES and _hops(target, options) is None:
+        small = small and graphs.x.shape[0] <= SMALL_NODES
+        if small and target.model_bytes <= SMALL_MODEL_BYTES and _hops(target, options) is None:
             graphs = _prepared(target, options, graphs)
             scores = await self._batcher.score(target.model, target.adapter, graphs)
             base = None
@@ -153,8 +155,6 @@ def _hops(target: Target, options: PredictOptions) -> int | None:
 
 
 def _prepared(target: Target, options: PredictOptions, graphs: Graphs) -> Graphs:
-    if graphs.y is not None:  # labels play no part, so they need not suit the model
-        graphs = replace(graphs, y=None, class_names=None)
     if options.add_reverse_edges:
         graphs = add_reverse_edges(graphs)
     return conform(target.model.program, graphs)

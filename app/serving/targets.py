@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+import numpy as np
 import torch
-from scipy import sparse
 
 from app.rows import Rows
 from app.serving.cache import Entry
@@ -35,6 +35,7 @@ class Naming(Protocol):
 @dataclass(frozen=True, eq=False)
 class Target:
     model: FrozenModel
+    model_bytes: int
     adapter: Adapter | None
     model_id: str
     prompt_id: str | None
@@ -93,6 +94,7 @@ def load_target(rows: Rows, name: Name) -> Entry:
     own_classes = None if adapter is None else adapter.class_names
     target = Target(
         model,
+        _model_bytes[model],
         adapter,
         model_row.id,
         prompt.id if prompt else None,
@@ -106,7 +108,7 @@ def load_target(rows: Rows, name: Name) -> Entry:
 def load_dataset(rows: Rows, dataset_id: str) -> Entry:
     row = rows.get(Dataset, dataset_id)
     graphs = read_dataset(rows.store, row.blob)
-    x = (graphs.x.data, graphs.x.indices) if sparse.issparse(graphs.x) else (graphs.x,)
+    x = [graphs.x] if isinstance(graphs.x, np.ndarray) else [graphs.x.data, graphs.x.indices]
     size = _bytes([*x, graphs.edge_index, graphs.edge_attr, graphs.edge_weight])
     size += BYTES_PER_ID * len(graphs.node_ids or graphs.graph_ids or ())
     stored = StoredGraphs(row.id, graphs, NodeIndex(graphs))

@@ -3,10 +3,12 @@
 import io
 import json
 import zipfile
+import zlib
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import numpy as np
+import psutil
 import pytest
 
 from app.gate import MAX_JSON_BYTES
@@ -14,6 +16,21 @@ from tests.support.api import NPZ, keyed_client, ok, post_dataset, refused, uniq
 from tests.support.jobs import GRAPH, job_when, post_job, predict, stepping
 from tests.support.processes import wait_until
 from ugprompt.npz import to_bytes
+
+SPARE_BYTES = 2**29
+
+
+@pytest.fixture(autouse=True)
+def capped_memory(keyed_service, embedded_service, owned):
+    """A refusal that came after the allocation would be a MemoryError, and so a 500."""
+    services = (keyed_service, embedded_service)
+    processes = [child for service in services for child in service.family()[0].children()]
+    before = [process.rlimit(psutil.RLIMIT_DATA) for process in processes]
+    for process, (_, hard) in zip(processes, before, strict=True):
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + SPARE_BYTES, hard))
+    yield
+    for process, limits in zip(processes, before, strict=True):
+        process.rlimit(psutil.RLIMIT_DATA, limits)
 
 
 def sized(graphs=1, nodes=None, edges=0, features=6):
@@ -78,6 +95,27 @@ def test_an_archive_is_limited_by_what_it_unpacks_to(keyed_service, owner, owned
     ]:
         assert ok(post(padded(limit)))
         assert "unpacked" in refused(post(padded(limit + 1)), 413, "limit_exceeded")
+
+
+def test_a_small_archive_of_gigabytes_is_refused_under_the_default_limits(embedded_service):
+    header, packer, megabytes = io.BytesIO(), zlib.compressobj(wbits=-15), 3072
+    shape = {"descr": "<f4", "fortran_order": False, "shape": (megabytes * 2**12, 64)}
+    np.lib.format.write_array_header_1_0(header, shape)
+    # After a full flush, deflated pieces can be repeated without being deflated again.
+    start, zeros = (
+        packer.compress(piece) + packer.flush(zlib.Z_FULL_FLUSH)
+        for piece in (header.getvalue(), bytes(2**20))
+    )
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("x.npy", start + zeros * megabytes + packer.flush())
+        member = archive.getinfo("x.npy")
+        member.compress_type = zipfile.ZIP_DEFLATED
+        member.file_size = header.tell() + megabytes * 2**20
+    with embedded_service.client() as client:
+        bomb = file.getvalue()
+        checkpoint = client.post("/models", files={"checkpoint": ("model.pt", bomb)})
+        for response in (post_dataset(client, bomb), post_npz(client, bomb, "any"), checkpoint):
+            refused(response, 413, "limit_exceeded")
 
 
 @pytest.mark.parametrize("path", ["/predict", "/v2/models/m/infer", "/jobs/scoring"])

@@ -70,6 +70,23 @@ def test_every_process_serves_a_promotion_at_once(keyed_service, owned):
             assert {ok(predict(client, deployment=name))["prompt"] for _ in range(12)} == {prompt}
 
 
+def test_an_api_process_that_dies_is_replaced(keyed_service):
+    def listening():
+        return {
+            process
+            for process in keyed_service.family()
+            if not is_gone(process)
+            and any(link.status == psutil.CONN_LISTEN for link in process.net_connections())
+        }
+
+    victim, survivor = listening()
+    victim.kill()
+    wait_until(lambda: not victim.is_running() and len(listening()) == 2)
+    assert survivor in listening()
+    with keyed_service.client() as client:
+        assert all(client.get("/jobs", headers=NEW_CONNECTION).is_success for _ in range(20))
+
+
 def test_a_keyless_service_closes_with_its_first_key_and_stays_closed(tmp_path):
     with Service(tmp_path) as service, service.client() as client:
         folder = ("--data-dir", service.settings.data_dir)

@@ -36,6 +36,11 @@ def test_a_failed_promotion_or_rollback_changes_nothing(api, prompts):
     assert ok(api.get(path)) == deployment
 
 
+def test_json_without_its_media_type_is_told_so(api):
+    response = api.put("/deployments/screen", content='{"prompt": "p"}')
+    assert "Content-Type" in refused(response, 422, "invalid_json")
+
+
 def test_promotions_at_the_same_moment_take_turns(api, prompts):
     name = unique("screen")
     with ThreadPoolExecutor(3) as pool:

@@ -15,12 +15,13 @@ from tests.support.api import (
     finish,
     npz,
     ok,
+    post_model,
     refused,
     submit,
     target_graphs,
     unique,
 )
-from tests.support.builders import random_graphs
+from tests.support.builders import Stack, random_graphs
 from tests.support.jobs import ended, job_when, post_job, predict, stepping, uploads
 
 ARCHITECTURE, FILES = uploads(0)
@@ -61,6 +62,15 @@ def test_reference_graphs_become_a_profile_and_are_not_kept(api, service):
 
     named = {name: job[name] for name in ("model", "dataset", "profile")}
     assert finish(api, api.post("/jobs", data=named))["report"]["level"] == "reference"
+
+
+def test_a_profile_serves_only_the_model_that_it_was_made_with(api):
+    reference = {"reference": ("source.npz", npz(random_graphs(45), y=np.arange(45) % 3))}
+    same, other = (ok(post_model(api, Stack(seed=seed)))["id"] for seed in (0, 1))
+    for model, status in (same, 202), (other, 422):
+        profile = ok(api.post("/profiles", data={"model": model}, files=reference))["id"]
+        assert post(api, fields={"profile": profile}).status_code == status
+    job_when(api, ok(api.get("/jobs"))["items"][0]["id"], ended)
 
 
 def test_the_config_may_be_sent_as_a_file(api):
