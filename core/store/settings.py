@@ -19,16 +19,18 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Path("ugprompt-data")
-    database_url: str | None = Field(None, repr=False, pattern=r"^(postgres|sqlite)[\w+]*://")
-    broker_url: str | None = Field(None, repr=False)
-    storage_url: str | None = Field(None, repr=False, pattern=r"^(s3|file)://")
-    api_key: str | None = Field(None, repr=False)
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    database_url: str | None = Field(
+        default=None, repr=False, pattern=r"^(postgres|sqlite)[\w+]*://"
+    )
+    broker_url: str | None = Field(default=None, repr=False)
+    storage_url: str | None = Field(default=None, repr=False, pattern=r"^(s3|file)://")
+    api_key: str | None = Field(default=None, repr=False)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     default_queue: Queue = "cpu"
     worker_queues: Annotated[tuple[Queue, ...], NoDecode] = QUEUES
-    trainer_niceness: int = Field(10, ge=0, le=19)
+    trainer_niceness: int = Field(default=10, ge=0, le=19)
     lease_seconds: PositiveFloat = 15
     max_attempts: PositiveInt = 3
     drain_seconds: PositiveFloat = 20
