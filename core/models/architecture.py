@@ -18,28 +18,35 @@ class Architecture(Strict):
     Widths, depth, attention heads and the head come from the weights.
     """
 
-    conv: Conv | None = Field(None, description="The keys show it, but for sage and graphconv.")
-    activation: Activation | None = Field(None, description="Required without a probe.")
-    pool: Pool | None = Field(None, description="Required without a probe. `none`: a node model.")
-    norm: Literal["none", "batch", "layer"] | None = Field(
-        None, description="By default, what the weights show. `layer` is torch's LayerNorm."
+    conv: Conv | None = Field(
+        default=None, description="The keys show it, but for sage and graphconv."
     )
-    last_activation: bool = Field(True, description="Whether the last conv has an activation.")
+    activation: Activation | None = Field(default=None, description="Required without a probe.")
+    pool: Pool | None = Field(
+        default=None, description="Required without a probe. `none`: a node model."
+    )
+    norm: Literal["none", "batch", "layer"] | None = Field(
+        default=None, description="By default, what the weights show. `layer` is torch's LayerNorm."
+    )
+    last_activation: bool = Field(
+        default=True, description="Whether the last conv has an activation."
+    )
     norm_after_activation: bool = False
-    bias: bool = Field(True, description="False if some layers were built without a bias.")
+    bias: bool = Field(default=True, description="False if some layers were built without a bias.")
     aggregation: Aggregation | None = Field(
-        None, description="Of sage, gin and graphconv layers; by default PyG's."
+        default=None, description="Of sage, gin and graphconv layers; by default PyG's."
     )
     head_activation: Activation | None = Field(
-        None, description="Between the layers of an MLP head; by default `activation`."
+        default=None, description="Between the layers of an MLP head; by default `activation`."
     )
     output: Literal["softmax", "sigmoid", "embedding"] | None = Field(
-        None,
+        default=None,
         description="`sigmoid`: one logit, or independent labels. `embedding`: a bare encoder, "
         "which is the default for a model that ends in an activation and has no head.",
     )
     order: list[Label] | None = Field(
-        None, description="The modules' names in the order they run, if the keys do not show it."
+        default=None,
+        description="The modules' names in the order they run, if the keys do not show it.",
     )
 
     @field_validator("output", "conv", mode="before")

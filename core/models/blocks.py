@@ -8,8 +8,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ugprompt.errors import InputError
-from ugprompt.program.schema import Layer
+from ugprompt.errors import InputError, LimitError
+from ugprompt.program.schema import MAX_LAYERS, Layer
 
 Weights = dict[str, Tensor]
 # `plain` is a matrix called `weight`: a Linear, or a GCNConv of PyG 1.x.
@@ -73,9 +73,12 @@ def natural(name: str) -> list[tuple[int, str]]:
 
 def split_blocks(weights: Weights) -> list[Block]:
     """Groups the keys by module, in natural order. Every key lands in exactly one block."""
-    left, blocks = dict(weights), []
+    left = dict(weights)
+    blocks: list[Block] = []
 
     def claim(name: str, kind: Kind) -> None:
+        if len(blocks) == MAX_LAYERS:
+            raise LimitError(f"A model may have {MAX_LAYERS} layers.")
         prefix = f"{name}." if name else ""
         keys = [key for key in left if key.startswith(prefix)]
         blocks.append(Block(name, kind, {key.removeprefix(prefix): left.pop(key) for key in keys}))
@@ -120,7 +123,7 @@ def _conv(block: Block, kind: str, width_in: int, width_out: int, **arguments: A
 
 def linear(block: Block) -> Built:
     width_out, width_in = block.matrix("weight").shape
-    arguments = {
+    arguments: dict[str, Any] = {
         "in_features": width_in,
         "out_features": width_out,
         "bias": "bias" in block.weights,

@@ -37,7 +37,7 @@ def require_both_directions(graphs: Graphs) -> None:
     if not one_way.any():
         return
     sources, targets = graphs.edge_index
-    owner = graphs.ptr.searchsorted(sources, side="right") - 1
+    owner = np.repeat(np.arange(graphs.count), np.diff(graphs.edge_ptr))
     listed_once = np.setdiff1d(owner[one_way], owner[~one_way & (sources != targets)])
     if listed_once.size:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from pydantic import ValidationError
@@ -23,7 +23,7 @@ from ugprompt.program.recorder.merging import merge
 from ugprompt.program.recorder.refusal import CannotRecord
 from ugprompt.program.recorder.subject import Subject
 from ugprompt.program.recorder.tracer import Trace, Tracer
-from ugprompt.program.schema import Layer, Program, Step, invalid
+from ugprompt.program.schema import Coded, Layer, Program, Step, invalid
 
 # The nodes of each graph in each run. No two totals, counts or maxima vary alike.
 _RUNS = ((7, 4), (5, 9, 3), (6, 12, 4, 8, 2))
@@ -68,8 +68,11 @@ def record(
 
     used = {name for call in marked.calls for name in references(call)}
     values = input_values(probe)
-    coded = used & {"x", "edge_attr"}
-    categories = {name: count_categories(marked.calls, values, name) for name in sorted(coded)}
+    categories = {
+        name: count_categories(marked.calls, values, name)
+        for name in get_args(Coded)
+        if name in used
+    }
     try:
         program = Program(
             task="graph" if marked.marks.pooled else "node",

@@ -22,19 +22,18 @@ abs add addmm all amax amin any argmax argmin argsort baddbmm bitwise_and bitwis
 cat ceil chunk clamp clamp_max clamp_min clip clone concat cos cumsum detach diag_embed diagonal div
 einsum eq erf exp expand expand_as expm1 fill flatten flip floor floor_divide full_like gather ge gt
 gru_cell index_add index_copy index_fill index_select isfinite isinf isnan le lerp log log10 log1p
-log2 log_softmax logical_and logical_not logical_or logsumexp lstm_cell lt masked_fill masked_select
-matmul max maximum mean min minimum mm movedim mul mv nan_to_num narrow ne neg new_full new_ones
-new_zeros nonzero norm ones_like permute pow prod reciprocal relu remainder repeat repeat_interleave
-reshape roll round rsqrt scatter scatter_add scatter_reduce select sigmoid sign sin softmax sort
-split sqrt square squeeze stack std sub sum swapaxes t tanh tile topk transpose true_divide unbind
-unflatten unsqueeze var view view_as where zeros_like
-__and__ __floordiv__ __invert__ __or__ __rdiv__ __rpow__ __rsub__
+log2 log_softmax logical_and logical_not logical_or logit logsumexp lstm_cell lt masked_fill
+masked_select matmul max maximum mean min minimum mm movedim mul mv nan_to_num narrow ne neg
+new_full new_ones new_zeros nonzero norm ones_like permute pow prod reciprocal relu remainder repeat
+repeat_interleave reshape roll round rsqrt scatter scatter_add scatter_reduce select sigmoid sign
+sin softmax sort split sqrt square squeeze stack std sub sum swapaxes t tanh tile topk transpose
+true_divide unbind unflatten unsqueeze var view view_as where zeros_like __and__ __floordiv__
+__invert__ __or__ __rdiv__ __rpow__ __rsub__
 """
 _FUNCTIONAL_NAMES = """
-batch_norm celu cosine_similarity elu embedding gelu glu group_norm hardsigmoid hardswish
-hardtanh layer_norm leaky_relu linear log_softmax logsigmoid mish
-multi_head_attention_forward normalize one_hot pad prelu relu6 rms_norm scaled_dot_product_attention
-selu silu softmax softplus softsign
+batch_norm celu cosine_similarity elu embedding gelu glu group_norm hardsigmoid hardswish hardtanh
+layer_norm leaky_relu linear log_softmax logsigmoid mish multi_head_attention_forward normalize
+one_hot pad prelu relu6 rms_norm scaled_dot_product_attention selu silu softmax softplus softsign
 """
 # These make a tensor from nothing, so the interpreter tells them the device.
 FACTORIES = ("arange", "full", "ones", "zeros")
@@ -69,6 +68,13 @@ def _with_item(tensor: Tensor, index: Any, value: Any) -> Tensor:
 
 def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.type_as(tensor.new_empty(0, dtype=dtype))
+
+
+def _graph_softmax(
+    src: Tensor, index: Any = None, ptr: Any = None, num_nodes: Any = None, dim: int = 0
+) -> Tensor:
+    src.size(dim)  # PyG makes a list of length `dim` without checking it
+    return utils.softmax(src, index, ptr, num_nodes, dim)
 
 
 def _recurrent(
@@ -118,6 +124,7 @@ FUNCTIONS: dict[str, Function] = {
     "getitem": operator.getitem,
     "gru": partial(_recurrent, torch.gru, 3),
     "lstm": partial(_recurrent, torch.lstm, 4),
+    "pyg.softmax": _graph_softmax,
     "setitem": _with_item,
     "size": Tensor.size,
 }

@@ -20,6 +20,7 @@ MAX_LAYERS = 512
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]{1,64}$")]
 Label = Annotated[str, StringConstraints(pattern=r"^[^\x00]{1,256}$")]
+Coded = Literal["x", "edge_attr"]
 Width = Annotated[int, Field(ge=1, le=2**24)]
 
 
@@ -32,7 +33,7 @@ class Layer(Strict):
 
     type: Name
     arguments: dict[Name, bool | Width | FiniteFloat | Name | None] = {}
-    parts: list["Layer"] = Field([], max_length=16)
+    parts: list["Layer"] = Field(default=[], max_length=16)
 
 
 class Step(Strict):
@@ -79,13 +80,17 @@ class Program(Preprocessing):
     categorical: bool = False
     classes: Width | None = Field(description="None for a bare encoder. One logit is two classes.")
     output: Literal["softmax", "sigmoid"] = "softmax"
-    edge_features: Width | None = Field(None, description="The width of `edge_attr`, if used.")
-    edge_weight: Literal["unused", "optional", "required"] = "unused"
-    categories: dict[Literal["x", "edge_attr"], list[Width | None]] = Field(
-        {}, description="How many codes each column may hold; None where that is not known."
+    edge_features: Width | None = Field(
+        default=None, description="The width of `edge_attr`, if used."
     )
-    undirected: bool = Field(False, description="Every example listed each edge both ways.")
-    architecture: dict[Name, Name | bool] | None = Field(None, description="Of a plain stack.")
+    edge_weight: Literal["unused", "optional", "required"] = "unused"
+    categories: dict[Coded, list[Width | None]] = Field(
+        default={}, description="How many codes each column may hold; None where that is not known."
+    )
+    undirected: bool = Field(default=False, description="Every example listed each edge both ways.")
+    architecture: dict[Name, Name | bool] | None = Field(
+        default=None, description="Of a plain stack."
+    )
     layers: dict[Name, Layer] = Field(max_length=MAX_LAYERS)
     steps: list[Step] = Field(max_length=MAX_STEPS)
     marks: Marks

@@ -111,7 +111,7 @@ def test_a_cached_conv_is_refused():
         record(Around(conv=gnn.GCNConv(D, D, cached=True)), examples())
 
 
-def test_a_module_that_changes_its_state_is_refused_before_it_is_stored():
+def test_a_module_that_changes_its_state_is_refused():
     module = Around()
     module.calls = nn.Buffer(torch.zeros(()))
     module.middle = lambda h, data: h * module.calls.add_(1)
@@ -194,10 +194,11 @@ def test_the_module_and_the_examples_are_left_as_they_were():
     torch.testing.assert_close([one.x for one in graphs], features, atol=0, rtol=0)
 
 
-def test_a_final_sigmoid_means_independent_labels(served):
+@pytest.mark.parametrize("ending", [torch.sigmoid, lambda z: (z.sigmoid() + (2 * z).sigmoid()) / 2])
+def test_a_final_sigmoid_means_independent_labels(ending, served):
     module, graphs = Around(), examples()
-    scores = served(module, graphs, forward=lambda data: module(data).sigmoid())
-    expected = module(Batch.from_data_list(graphs)).sigmoid().detach()
+    scores = served(module, graphs, forward=lambda data: ending(module(data)))
+    expected = ending(module(Batch.from_data_list(graphs))).detach()
     np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 

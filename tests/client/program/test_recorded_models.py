@@ -114,6 +114,18 @@ def test_known_layers_take_the_fast_path(recorded, name, convs):
     assert recorded(name)[1].reach == convs
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_on_a_gpu_is_recorded_and_adapted_there(name, tmp_path):
+    module = build(name).cuda()
+    file = load_model(export(module, examples(module.kind), tmp_path / "model"))
+    model, graphs = FrozenModel(file, "cuda"), conform(file.program, packed(examples(module.kind)))
+
+    expected = score(FrozenModel(file), None, graphs)
+    np.testing.assert_allclose(score(model, None, graphs), expected, atol=1e-3)
+    run_job(JobConfig(method="ugprompt", hyperparameters={"epochs": 1}), model, graphs)
+
+
 def test_codes_are_prompted_after_their_embedding(recorded):
     _, model = recorded("VirtualNode")
     assert (model.program.features, model.prompt_width) == (3, 8)

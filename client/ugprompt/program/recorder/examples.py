@@ -30,9 +30,9 @@ class Examples:
             if not isinstance(graph, Data) or graph.x is None:
                 pack([graph])  # it has the words for heterogeneous and featureless graphs
                 raise InputError(f"examples[{index}] is not a PyG Data.")
-        self.largest = max(given, key=lambda graph: graph.num_edges, default=None)
-        if self.largest is None or not self.largest.num_edges:
+        if not any(graph.num_edges for graph in given):
             raise CannotRecord("it needs at least one example graph with edges")
+        self.largest = max(given, key=lambda graph: graph.num_edges)
         self.graphs = [self._as_served(graph) for graph in given]
         self.rows = {
             name: torch.cat([graph[name] for graph in self.graphs])

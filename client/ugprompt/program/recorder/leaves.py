@@ -41,11 +41,11 @@ def describe(module: nn.Module) -> Layer:
     return Layer(type=name, arguments=arguments, parts=[describe(part) for part in _parts(module)])
 
 
-def _parts(module: nn.Module) -> list[nn.Module]:
+def _parts(module: Any) -> list[nn.Module]:
     return list(_flattened(module.nn)) if type(module) is gnn.GINConv else []
 
 
-def _flattened(module: nn.Module | None) -> Iterator[nn.Module]:
+def _flattened(module: Any) -> Iterator[nn.Module]:
     if type(module) is nn.Sequential:
         for part in module:
             yield from _flattened(part)

@@ -1,7 +1,7 @@
 """Finds, among recorded calls, the values that adapters read or change."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from ugprompt.program.schema import INPUTS, Marks
 
 Output = Literal["softmax", "sigmoid", "embedding"]
 _RESHAPES = {"squeeze", "unsqueeze", "flatten", "view", "reshape"}
+_BLENDS = {*_RESHAPES, "add", "cat", "clamp", "clip", "div", "mean", "mul", "stack", "sum"}
 _ENDINGS: dict[str, Output] = {
     "softmax": "softmax",
     "log_softmax": "softmax",
@@ -39,7 +40,7 @@ class Marker:
 
     def rows_of(self, name: str | None) -> str | None:
         """Whether a float value has a row for each "graph" or each "node"."""
-        values = [trace.values.get(name or "") for trace in self.traces]
+        values: list[Any] = [trace.values.get(name or "") for trace in self.traces]
         if not all(isinstance(v, Tensor) and v.is_floating_point() and v.dim() for v in values):
             return None
         lengths = [len(value) for value in values]
@@ -105,12 +106,20 @@ class Marker:
             elif op not in _RESHAPES:
                 break
             name = source
-        scores = self.first.values[name].reshape(len(self.first.values[name]), -1)
-        sums = scores.sum(1)
-        if not ending and scores.min() >= 0 and torch.allclose(sums, torch.ones_like(sums)):
-            # Probabilities by another route, such as a mean over an ensemble.
+        return (name, ending) if ending else self.from_probabilities(name)
+
+    def from_probabilities(self, name: str) -> tuple[str, Output | None]:
+        """They may come by another route than a last step, such as a mean over an ensemble."""
+        scores = torch.cat([t.values[name].reshape(len(t.values[name]), -1) for t in self.traces])
+        if scores.min() < 0 or scores.max() > 1 + 1e-6:
+            return name, None
+        if torch.allclose(scores.sum(1), torch.ones(len(scores))):
             return self.append("log", self.append("clamp", name, 1e-30)), "softmax"
-        return name, ending
+        blends = [call for call in self.calls if call.op.removeprefix("Tensor.") in _BLENDS]
+        sigmoids = [call.out for call in self.calls if call.op == "sigmoid"]
+        if name in reached(blends, [n for n in sigmoids if self.rows[n] == self.rows[name]]):
+            return self.append("logit", name, 1e-7), "sigmoid"
+        return name, None
 
     def matrices(self, rows: str | None) -> list[str]:
         names = ["x", *(call.out for call in self.calls)]

@@ -92,7 +92,8 @@ class _Merger:
         if call.op == "GATConv" and getattr(call.function, "edge_dim", None) is None:
             return replace(call, args=call.args[:2]) if len(call.args) == 3 else call
         if call.op == "pyg.scatter" and call.args[1] == Ref("batch") and results[0].dim() == 2:
-            dim, _, reduce = (*call.args[2:], *(0, None, "sum")[len(call.args) - 2 :])
+            given = dict(zip(("dim", "size", "reduce"), call.args[2:], strict=False))
+            dim, reduce = given.get("dim", 0), given.get("reduce", "sum")
             if dim in (0, -2) and reduce in _POOLS:
                 op = f"global_{_POOLS[reduce]}_pool"
                 return self.pool(Call(call.out, op, FUNCTIONS[op], call.args, {}), results) or call

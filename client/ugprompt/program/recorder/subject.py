@@ -66,9 +66,8 @@ class Subject:
             raise
         except Exception as error:
             reason = f"it fails on graphs like the examples ({type(error).__name__}: {error})"
-            raise CannotRecord(
-                f"{reason}. {SERVED}, for graphs of any size. To call it another way, {FORWARD_HINT}"
-            ) from error
+            advice = f"{SERVED}, of any size. To call it another way, {FORWARD_HINT}"
+            raise CannotRecord(f"{reason}. {advice}") from error
 
     @torch.no_grad()
     def plain(self, graphs: list[Data]) -> list[Tensor]:

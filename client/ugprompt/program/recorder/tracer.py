@@ -99,7 +99,7 @@ class Tracer(TorchFunctionMode):
             return func(*args, **kwargs)
         if "dropout" in name and naming.drops(args, kwargs):
             raise CannotRecord(f"dropout stays on at {_place()}. Pass training=self.training")
-        first = args[0] if args else None
+        first: Any = args[0] if args else None
         in_place = naming.is_in_place(name) or kwargs.get("inplace")
         if kwargs.get("out") is not None or (in_place and id(first) in self._state):
             raise CannotRecord(f"it overwrites a weight, a buffer or `out` at {_place()}")
@@ -150,7 +150,7 @@ class Tracer(TorchFunctionMode):
             inputs = self.trace.readout_inputs if is_readout else self.trace.conv_inputs
             inputs += self._names_in(x)
         if op:
-            self._unit = frame, self._call(op, naming.arguments(FUNCTIONS[op], given))
+            self._unit = frame, self._call(op, naming.arguments(GRAPH_FUNCTIONS[op], given))
         elif isinstance(module, nn.Module) and module in self._leaves:
             layer = self._leaves[module]
             args = self._argument(naming.arguments(module.forward, given))
