@@ -60,11 +60,11 @@ class Case:
 
     def run(self, method: str, level: str) -> tuple[np.ndarray, str]:
         """The changes in `quality`, whether the model was adapted, and the CPU seconds it took."""
-        config, target = JobConfig(method=method), self.target
+        config, target = JobConfig.model_validate({"method": method}), self.target
         profile = make_profile(self.model, self.reference) if level == "reference" else None
         scored = np.ones(len(self.y), bool)
         if level == "prior":
-            config.class_prior = np.bincount(self.reference.y).tolist()
+            config.class_prior = make_profile(self.model, self.reference).counts.tolist()
         elif level.startswith("labels"):
             config.use_labels = True
             target, scored = self._with_labels(int(level.removeprefix("labels")))
@@ -82,7 +82,7 @@ class Case:
     def _with_labels(self, count: int) -> tuple[Graphs, np.ndarray]:
         """Only test items have labels, so some join the target and are no longer scored."""
         target, test, count = self.target, self.test, min(count, len(self.y) // 2)
-        if target.nodes is None:
+        if target.nodes is None or test.nodes is None:
             joined = Graphs.concat([test.take(np.arange(count)), target])
         else:
             joined = replace(target, nodes=np.concatenate([test.nodes[:count], target.nodes]))

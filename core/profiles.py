@@ -7,7 +7,7 @@ from core.engine import FrozenModel, items_of
 from core.graphs import Graphs
 from core.scoring import outputs
 from ugprompt.errors import InputError
-from ugprompt.profile import Profile
+from ugprompt.profile import Profile, scaler_array
 from ugprompt.program.schema import Program
 
 
@@ -28,7 +28,9 @@ def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None)
     output = outputs(model, None, items_of(model, reference, hops))
     embedding, scores = output.embedding.cpu(), model.probabilities(output.logits).cpu()
     x, sizes = item_rows(model.program, reference)
-    return Profile.of(x, sizes, reference.y, embedding.numpy(), scores.numpy())
+    return Profile.of(
+        x, sizes, reference.y, embedding.numpy(), scores.numpy(), model.program.scaler
+    )
 
 
 def check_profile(profile: Profile, program: Program) -> None:
@@ -39,3 +41,8 @@ def check_profile(profile: Profile, program: Program) -> None:
         raise InputError(f"The profile has {classes} classes, but the model has {program.classes}.")
     if width != program.features:
         raise InputError(f"The profile has {width} features, but the model has {program.features}.")
+    if not np.allclose(profile.scaler, scaler_array(program.scaler, width)):
+        raise InputError(
+            "The profile was not made with this model's scaler, so its features are in other "
+            "units. Make it again, with the `scaler` that the model was stored with."
+        )

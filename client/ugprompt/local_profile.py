@@ -32,7 +32,8 @@ def profile_module(module: nn.Module, graphs: Any, **options: Any) -> Profile:
         for start in range(0, len(graphs), BATCH_GRAPHS)
     ]
     x, sizes, y, embedding, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Profile.of(_unscaled(x, file.program.scaler), sizes, _classes(y), embedding, scores)
+    scaler = file.program.scaler
+    return Profile.of(_unscaled(x, scaler), sizes, _classes(y), embedding, scores, scaler)
 
 
 @torch.no_grad()

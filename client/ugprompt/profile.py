@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 
 from ugprompt.columns import QUANTILE_LEVELS, Columns
 from ugprompt.errors import InputError
+from ugprompt.program.schema import Scaler
 
 FORMAT = 1
 # A smaller class is summarized as the whole source is, or its summary would give its items away.
@@ -30,10 +31,17 @@ class Profile(Columns):
     embedding_mean: np.ndarray  # [C, h]
     embedding_covariance: np.ndarray  # [h, h] within classes
     score_mean: np.ndarray  # [C, outputs] what the model says of each class
+    scaler: np.ndarray  # [2, d] the mean and scale of the model that it was made with
 
     @classmethod
     def of(
-        cls, x: Any, sizes: np.ndarray, y: np.ndarray, embedding: np.ndarray, scores: np.ndarray
+        cls,
+        x: Any,
+        sizes: np.ndarray,
+        y: np.ndarray,
+        embedding: np.ndarray,
+        scores: np.ndarray,
+        scaler: Scaler | None,
     ) -> Self:
         """Items own `sizes` consecutive rows of x. Those whose y is -1 are left out."""
         classes = scores.shape[1]
@@ -61,6 +69,7 @@ class Profile(Columns):
             **vars(Columns.summarize(x, sizes, groups)) | {"counts": counts},
             embedding_mean=centres,
             embedding_covariance=residuals.T @ residuals / len(residuals),
+            scaler=scaler_array(scaler, x.shape[1]),
             score_mean=np.stack([scores[group].mean(axis=0) for group in groups]),
         )
 
@@ -85,6 +94,7 @@ class Profile(Columns):
         units = self.embedding_mean.size // max(classes, 1)
         self._require((width,), "low", "high", "inner", "nonzero")
         self._require((classes,), "counts")
+        self._require((2, width), "scaler")
         self._require((classes, width), "feature_mean", "feature_variance", "item_variance")
         self._require((classes, len(QUANTILE_LEVELS), int(self.graded.sum())), "quantiles")
         self._require((classes, units), "embedding_mean")
@@ -101,6 +111,11 @@ class Profile(Columns):
             array = getattr(self, name)
             if array.shape != shape or array.dtype != np.float32 or not np.isfinite(array).all():
                 raise InputError(f"The profile's {name} must be finite float32 of shape {shape}.")
+
+
+def scaler_array(scaler: Scaler | None, width: int) -> np.ndarray:
+    rows = [scaler.mean, scaler.scale] if scaler else [[0] * width, [1] * width]
+    return np.array(rows, np.float32)
 
 
 def _combinations(y: np.ndarray) -> np.ndarray:

@@ -72,6 +72,8 @@ def test_the_clients_profile_holds_raw_features_where_the_model_has_a_scaler():
         graph.x = (graph.x - 0.3) / 0.7
     model = FrozenModel(record(Stack(), graphs, scaler=scaler))
     assert_same(profile_module(Stack(), graphs, scaler=scaler), make_profile(model, raw))
+    with pytest.raises(InputError, match="not made with this model's scaler"):
+        check_profile(profile_module(Stack(), graphs), model.program)
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,8 @@ class Clusters:
         spokes = self._centres - shares @ self._centres
         source = np.diag(self._variances) + (spokes.T * shares) @ spokes
         points = (points - mean) / np.sqrt(len(points))
-        # Both orders of this product have the same eigenvalues; the smaller is quicker.
-        points = points if len(points) <= len(mean) else np.linalg.qr(points, mode="r")
+        # A triangular factor has the same covariance as the points, and at most as many rows.
+        points = np.asarray(np.linalg.qr(points, mode="r"))
         overlap = np.sqrt(np.linalg.eigvalsh(points @ source @ points.T).clip(0)).sum()
         distance = np.square(mean - shares @ self._centres).sum()
         distance += np.trace(source) + np.square(points).sum() - 2 * overlap

@@ -10,6 +10,7 @@ import numpy as np
 
 from core.methods.auto.repair import Repair, high_share, ratio, two_sided, usual_level
 from ugprompt.columns import Columns
+from ugprompt.profile import scaler_array
 from ugprompt.program.schema import Scaler
 
 TOLERANCE = 0.01
@@ -40,7 +41,7 @@ def recode(target: Columns, scaler: Scaler | None) -> Repair:
         absent = np.where(plain, low, usual_level(target))
         repair.send(odd, absent, zeros, ratio(ones, high - low))
     if standardized or scaler:
-        centre, scale = np.array([scaler.mean, scaler.scale]) if scaler else (zeros, ones)
+        centre, scale = scaler_array(scaler, len(low))
         mean, deviation = target.moments(target.shares)
         shift, spread = np.abs(mean - centre) / scale, deviation / scale
         off = (shift**2 + spread**2 > MOST_MEAN_SQUARE) | (low > centre) | (high < centre)

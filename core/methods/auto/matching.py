@@ -52,7 +52,7 @@ class Matcher:
         hinted |= np.abs(np.log(gain)) > HINT_ERRORS * self._noise() / 2
         drifted = self.free & (self.proved | hinted)
         repair.send(drifted, self.mean, mean, gain)
-        for place, column in enumerate(np.flatnonzero(self.graded)):
+        for place, column in enumerate(np.flatnonzero(self.graded).tolist()):
             if drifted[column]:
                 wanted = _mixed_quantiles(self.source_quantiles[:, :, place], shares)
                 _match_quantiles(repair, column, self.quantiles[:, place], wanted)
@@ -95,7 +95,14 @@ class Matcher:
         beyond = ratio(np.clip(size, sizes.min(axis=0), sizes.max(axis=0)), size)
         seen = np.minimum(source.nonzero * source.counts.sum(), target.nonzero * target.counts[0])
         changed = np.abs(np.log(beyond)) > np.log(LEAST_UNIT_CHANGE)
-        return np.where(self.in_place & changed & (seen >= LEAST_NONZERO_ITEMS), gain, 1.0)
+        judged = ~self.free & (seen >= LEAST_NONZERO_ITEMS)
+        units = np.where(self.in_place & changed & judged, gain, 1.0)
+        # Where most features share a new unit, the rare ones, which cannot show it, have it too.
+        if 2 * (changed & judged).sum() > judged.sum():
+            quartiles = np.quantile(gain[judged], [0.25, 0.5, 0.75])
+            if quartiles[2] < LEAST_UNIT_CHANGE * quartiles[0]:
+                units[self.in_place & (units == 1) & (target.nonzero <= 0.5)] = quartiles[1]
+        return units
 
     def _beyond_any_mix(self) -> np.ndarray:
         source = self.source
@@ -135,7 +142,7 @@ def _mixed_quantiles(by_class: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _match_quantiles(repair: Repair, column: int, found: np.ndarray, wanted: np.ndarray) -> None:
-    """Fit a line to the quantiles, which outliers sway less than moments, and a curve if needed."""
+    """Fits a line to the quantiles, which outliers sway less than moments, and perhaps a curve."""
     knots, tie = np.unique(found, return_inverse=True)
     if len(knots) == 1 or wanted[0] == wanted[-1]:
         repair.offset[column] = np.median(wanted) - repair.gain[column] * np.median(found)

@@ -7,6 +7,7 @@ import torch
 
 from core.engine import FrozenModel
 from ugprompt.columns import Columns
+from ugprompt.profile import scaler_array
 from ugprompt.prompts import FeatureMap
 
 # Values this close, relative to their column's range, differ only by rounding.
@@ -37,9 +38,7 @@ class Repair:
 
     def prompt(self, model: FrozenModel) -> FeatureMap:
         """The same map of raw features, stated for the prompt site, which follows the scaler."""
-        mean, scale = np.zeros(len(self.gain)), np.ones(len(self.gain))
-        if scaler := model.program.scaler:
-            mean, scale = np.array(scaler.mean), np.array(scaler.scale)
+        mean, scale = scaler_array(model.program.scaler, len(self.gain))
         state = {"gain": self.gain, "offset": (self.gain * mean + self.offset - mean) / scale}
         shape: tuple[int, ...] = ()
         if columns := list(self.curves):

@@ -40,6 +40,10 @@ class Sample:
         x, sizes = item_rows(task.model.program, task.graphs)
         self._order = np.random.default_rng(task.seed).permutation(len(sizes))
         self._rows = sizes[self._order].cumsum()
+        if task.model.program.task == "graph" and x is not task.graphs.x:
+            # An item is a subgraph, of which only the centre has a row here.
+            first = task.items.batch(self._order[:LEAST_ITEMS])
+            self._rows *= first.links.size // first.count
         self._x, self._sizes = x, sizes
         self.indices = self._within(MOST_ROWS)
         self.training_indices = self._within(MOST_TRAINING_ROWS)

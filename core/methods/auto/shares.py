@@ -18,7 +18,8 @@ from ugprompt.prompts import FeatureMap
 
 LEAST_SHARE = 0.03
 COUNTING_TEMPERATURE = 0.3  # scores this sharp nearly count predictions, and stay smooth
-STEPS, RATE = 20, 0.03
+STEPS, MOST_RATE = 20, 0.03
+RATE_PER_DISTANCE = 0.1
 
 
 def align_shares(sample: Sample, profile: Profile, repair: FeatureMap) -> FeatureMap:
@@ -34,7 +35,10 @@ def align_shares(sample: Sample, profile: Profile, repair: FeatureMap) -> Featur
         log_scores = tuning.forward(model, batch).logits.log_softmax(1)
         return F.kl_div(log_scores, teacher[positions], reduction="batchmean")
 
-    return tuning.descend("class shares", divergence, sample.training_indices, STEPS, RATE)
+    # Adam's steps do not shrink with the gradient, so a small bias needs a small rate.
+    start = F.kl_div(logits.log_softmax(1), teacher[sample.indices], reduction="batchmean")
+    rate = min(MOST_RATE, RATE_PER_DISTANCE * float(start.clamp(min=0).sqrt()))
+    return tuning.descend("class shares", divergence, sample.training_indices, STEPS, rate)
 
 
 def _bias(logits: Tensor, wanted: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from ugprompt.prompts import FeatureMap
 NAME = "Match the batch norms"
 MISFIT = "The features do not fit what the model's first batch norm kept of the source"
 # Divergences, in nats a unit.
-CLOSE_FIT, LEAST_DRIFT, GROSS_DRIFT = 0.03, 0.15, 2.0
+CLOSE_FIT, LEAST_DRIFT, CLEAR_DRIFT, GROSS_DRIFT = 0.03, 0.15, 0.3, 2.0
 MOST_DEEPER = 0.08
 MOST_LEFT = 0.2
 LEAST_SHARE_SEEN = 0.05
@@ -53,19 +53,28 @@ def match_norms(sample: Sample) -> Trial | None:
     elif CLOSE_FIT < after[0] < np.inf:
         prompt = _fit_first_norm(sample, norms, batch, prompt)
         after = norms.divergences(batch, prompt)
-    evidence["divergence_after"] = after[0]
-    if len(after) > 1:
-        seen = {"deeper_before": before[1:].mean(), "deeper_after": after[1:].mean()}
-        confirmed = seen["deeper_after"] < min(MOST_DEEPER, seen["deeper_before"])
-    else:
-        confirmed, seen = tells_items_apart(sample, prompt)
-    kept = bool(confirmed and after[0] < MOST_LEFT * min(before[0], 1))
+    kept, evidence = _judge(sample, prompt, before, after)
     reason = (
         f"{MISFIT}. A gain and an offset for each make them fit, and later layers confirm it."
         if kept
         else f"{MISFIT}, but later layers do not confirm that a gain and an offset repair them."
     )
-    return Trial(NAME, reason, prompt, kept, evidence | seen)
+    return Trial(NAME, reason, prompt, kept, evidence)
+
+
+def _judge(
+    sample: Sample, prompt: FeatureMap, before: np.ndarray, after: np.ndarray
+) -> tuple[bool, dict[str, float]]:
+    """Where there is no deeper norm, or the drift is mild, the model's outputs must agree."""
+    evidence = {"divergence_before": before[0], "divergence_after": after[0]}
+    kept = after[0] < MOST_LEFT * min(before[0], 1)
+    if len(after) > 1:
+        evidence |= {"deeper_before": before[1:].mean(), "deeper_after": after[1:].mean()}
+        kept &= after[1:].mean() < min(MOST_DEEPER, before[1:].mean())
+    if len(after) == 1 or before[0] < CLEAR_DRIFT:
+        agree, signs = tells_items_apart(sample, prompt)
+        kept, evidence = kept and agree, evidence | signs
+    return bool(kept), evidence
 
 
 def _lacks_a_class(sample: Sample, prompt: FeatureMap) -> bool:
@@ -86,11 +95,11 @@ def _fit_first_norm(
     logits = start.forward(sample.model, batch).logits
     classes = logits.new_zeros(len(sample.task.items), dtype=torch.long)
     classes[sample.training_indices] = logits.argmax(1)
-    tuning.class_weights = nn.Parameter(logits.new_zeros(logits.shape[1]))
+    tuning.class_weights = class_weights = nn.Parameter(logits.new_zeros(logits.shape[1]))
 
     def loss(batch: Batch, positions: Tensor) -> Tensor:
         reading = norms.read(batch, tuning, first_only=True)[0]
-        weights = tuning.class_weights[norms.by_row(classes[positions], batch, reading)]
+        weights = class_weights[norms.by_row(classes[positions], batch, reading)]
         misfit = reading.divergence(weights.softmax(0))
         return (misfit + 0.01).log() + SPARSITY * tuning.size()
 

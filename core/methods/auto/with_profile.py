@@ -40,11 +40,11 @@ def match_profile(sample: Sample, profile: Profile) -> Trial:
     before, seen_shares = clusters.compare(sample.run(Identity()).embedding)
     prompt, features, after, *_ = _best_attempt(sample, matcher, clusters, seen_shares)
     evidence = {"features": features, "distance_before": before, "distance_after": after}
-    found = f"{features} of {len(matcher.proved)} features drifted from the source"
+    found = f"Features drifted from the source. Mapping {features} of {len(matcher.proved)} back"
     if not after < MOST_DISTANCE_LEFT * before:
-        reason = f"{found}, but mapping them back brings the embeddings little or no nearer to it."
+        reason = f"{found} would bring the embeddings little or no nearer to the source's."
         return Trial(NAME, reason, prompt, False, evidence)
-    reason = f"{found}. Mapping them back brings the embeddings nearer to the source's classes."
+    reason = f"{found} brings the embeddings nearer to the source's classes."
     if after < CLOSE_REPAIR * before and not sample.model.independent:
         aligned = align_shares(sample, profile, prompt)
         if clusters.compare(sample.run(aligned).embedding)[0] < MOST_DISTANCE_LEFT * before:

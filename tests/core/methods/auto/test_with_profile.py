@@ -5,9 +5,11 @@ import pytest
 from scipy import sparse
 
 from core.engine import FrozenModel
+from core.methods.auto.matching import Matcher
 from core.models import Architecture, from_state_dict
 from core.scoring import score
 from tests.support.shifts import EVEN, ONE_CLASS, SKEWED, Shifted, drifted, trained
+from ugprompt.columns import Columns
 from ugprompt.program.schema import Scaler
 
 KINDS = ["continuous", "one-hot", "counts"]
@@ -23,7 +25,7 @@ def test_other_class_shares_are_not_taken_for_drift(kind, shares):
 def test_gains_and_offsets_are_undone(kind):
     case = Shifted(kind, lambda x: drifted(drifted(x))).adapt(reference=True)
     case.assert_repaired()
-    assert case.report.reason.startswith("6 of 6 features drifted")
+    assert "Mapping 6 of 6" in case.report.reason
 
 
 def test_a_node_classifier_is_repaired():
@@ -44,7 +46,7 @@ def test_drift_is_repaired_without_forcing_the_source_shares_on_a_skewed_target(
 def test_a_new_unit_of_one_count_is_found_though_its_values_are_still_counts():
     case = Shifted("counts", lambda x: x * [1, 1, 10, 1, 1, 1]).adapt(reference=True)
     case.assert_repaired()
-    assert case.report.reason.startswith("1 of 6 features")
+    assert "Mapping 1 of 6" in case.report.reason
 
 
 def test_sparse_features_are_repaired():
@@ -53,6 +55,12 @@ def test_sparse_features_are_repaired():
         graphs = getattr(case, name)
         setattr(case, name, replace(graphs, x=sparse.csr_array(graphs.x)))
     case.adapt(reference=True).assert_repaired()
+
+
+def test_rare_features_take_the_new_unit_that_the_others_share():
+    x = (np.random.default_rng(0).random((400, 6)) < [0.3, 0.2, 0.3, 0.1, 0.01, 0.01]) * 1.0
+    source, target = (Columns.summarize(part, np.ones(400, int)) for part in (x, 5 * x))
+    np.testing.assert_allclose(Matcher(source, target).repair(source.shares).gain, 0.2, 1e-5)
 
 
 def test_a_dead_feature_is_left_alone():
