@@ -1,18 +1,18 @@
 """The Python client."""
 
 import os
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ugprompt import npz, waiting
-from ugprompt.collection import Collection, Reference, id_of, list_all
-from ugprompt.connection import Connection, ServiceError, Shape, route
+from ugprompt.collection import Collection, list_all
+from ugprompt.connection import Connection, ServiceError, route
 from ugprompt.errors import InputError
 from ugprompt.prediction import Prediction
+from ugprompt.references import Reference, id_of, prompt_id, prompt_route, scorer
 from ugprompt.report import Gain, Report
 from ugprompt.resources import (
     AuditSample,
@@ -26,7 +26,8 @@ from ugprompt.resources import (
     Prompt,
     Release,
 )
-from ugprompt.uploads import File, Form, given, is_file, json_body
+from ugprompt.submission import JobOptions, job_form
+from ugprompt.uploads import File, Form, GraphSource, Options, given, is_file, json_body
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -34,10 +35,6 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://127.0.0.1:8000"
 JSON, NPZ = "application/json", "application/x-npz"
 SMALL_BODY_BYTES = 2**18
-
-#: PyG `Data`, `Batch`, dataset or list of `Data`; a dict of arrays; or a file or folder.
-GraphSource = Any
-Options = Mapping[str, Any]
 
 
 class Client:
@@ -73,6 +70,10 @@ class Client:
         """Record a live module on a few example graphs. `options` go to `ugprompt.export`."""
         from ugprompt.program.export import export
 
+        if is_file(module):
+            raise InputError(
+                f"`add_model` takes a live module. For {module}, use `add_checkpoint`."
+            )
         with TemporaryDirectory() as folder:
             export(module, examples, path := Path(folder, "model.safetensors"), **options)
             return self.add_checkpoint(path, name=name)
@@ -84,14 +85,14 @@ class Client:
         with Form(config, name=name) as form:
             form.add_file("checkpoint", file)
             form.add_file("probe", probe)
-            return self._create(Model, "/models", files=form.parts)
+            return self._connection.create(Model, "/models", files=form.parts)
 
     def add_dataset(
         self, graphs: GraphSource, *, name: str | None = None, read: Options | None = None
     ) -> Dataset:
         with Form({"read": read}, name=name) as form:
             form.add_graphs("graphs", graphs)
-            return self._create(Dataset, "/datasets", files=form.parts)
+            return self._connection.create(Dataset, "/datasets", files=form.parts)
 
     def add_profile(
         self,
@@ -100,14 +101,13 @@ class Client:
         *,
         module: "Module | None" = None,
         name: str | None = None,
-        read: Options | None = None,
         **options: Any,
     ) -> Profile:
-        """Summarize labelled source graphs.
+        """Summarize labelled source graphs. `options`: `read` and `hops`.
 
         Given the `module`, and the `options` that it was added with, they never leave this machine.
         """
-        with Form({"read": read}, model=id_of(model), name=name) as form:
+        with Form(options if module is None else {}, model=id_of(model), name=name) as form:
             if module is None:
                 form.add_graphs("reference", reference)
             else:
@@ -115,34 +115,14 @@ class Client:
 
                 profile = profile_module(module, reference, **options)
                 form.parts["profile"] = "profile", profile.to_bytes()
-            return self._create(Profile, "/profiles", files=form.parts)
+            return self._connection.create(Profile, "/profiles", files=form.parts)
 
     def submit(
-        self,
-        model: Reference | Path | None,
-        graphs: GraphSource | Dataset,
-        *,
-        reference: GraphSource = None,
-        profile: Reference | None = None,
-        probe: File | None = None,
-        **config: Any,
+        self, model: Reference | Path | None, graphs: GraphSource, **options: Unpack[JobOptions]
     ) -> Job:
-        """Queue a job. `config` is that of POST /jobs: `method`, `class_prior`, `seed`, ...
-
-        A `Path` as the model is a checkpoint to upload. Method `pretrain` takes None.
-        """
-        with Form(config, profile=id_of(profile) if profile else None) as form:
-            if isinstance(model, Path):
-                form.add_file("checkpoint", model)
-            elif model is not None:
-                form.add_text("model", id_of(model))
-            if isinstance(graphs, Dataset):
-                form.add_text("dataset", graphs.id)
-            else:
-                form.add_graphs("graphs", graphs)
-            form.add_graphs("reference", reference)
-            form.add_file("probe", probe)
-            return self._create(Job, "/jobs", files=form.parts)
+        """Queue a job. The model may be a checkpoint file, and is None for method `pretrain`."""
+        with job_form(model, graphs, options) as form:
+            return self._connection.create(Job, "/jobs", files=form.parts)
 
     def wait(self, job: Job | str, *, progress: bool = True) -> Job:
         """The job once it has succeeded; else `JobError`. An interrupt leaves it running."""
@@ -152,10 +132,10 @@ class Client:
     def adapt(
         self,
         model: Reference | Path,
-        graphs: GraphSource | Dataset,
+        graphs: GraphSource,
         *,
         progress: bool = True,
-        **options: Any,
+        **options: Unpack[JobOptions],
     ) -> Job:
         """`submit`, then `wait`. The job has the `report` and the id of the `prompt`."""
         return self.wait(self.submit(model, graphs, **options), progress=progress)
@@ -167,60 +147,61 @@ class Client:
         return list_all(self._connection, "/methods", Method)
 
     def report(self, prompt: Reference) -> Report:
-        return self._connection.ask(Report, "GET", _prompt_route(prompt, "report"))
+        return self._connection.ask(Report, "GET", prompt_route(prompt, "report"))
 
     def audit(self, prompt: Reference, *, size: int = 30, seed: int = 0) -> AuditSample:
         """A random sample of the predictions that the prompt changed, for you to label."""
         query = {"size": size, "seed": seed}
-        return self._connection.ask(
-            AuditSample, "GET", _prompt_route(prompt, "audit"), params=query
-        )
+        return self._connection.ask(AuditSample, "GET", prompt_route(prompt, "audit"), params=query)
 
     def estimate_gain(self, prompt: Reference, labels: Mapping[int, int | str]) -> Gain:
         """The change in accuracy, from each audit item's `id` and true class (number or name)."""
         body = {"labels": {str(item): label for item, label in labels.items()}}
-        path = _prompt_route(prompt, "audit")
+        path = prompt_route(prompt, "audit")
         return self._connection.ask(Gain, "POST", path, repeatable=True, **json_body(body))
 
     def download_prompt(self, prompt: Reference, file: File) -> Path:
-        return self._connection.download(_prompt_route(prompt, "download"), Path(file))
+        return self._connection.download(prompt_route(prompt, "download"), Path(file))
 
-    def promote(self, deployment: str, prompt: Reference) -> Deployment:
+    def promote(self, deployment: Reference, prompt: Reference) -> Deployment:
         """Point a name at a prompt. The name is created if it is new."""
-        path, body = route("deployments", deployment), {"prompt": _prompt_id(prompt)}
+        path, body = route("deployments", id_of(deployment)), {"prompt": prompt_id(prompt)}
         return self._connection.ask(Deployment, "PUT", path, repeatable=True, json=body)
 
-    def rollback(self, deployment: str) -> Deployment:
+    def rollback(self, deployment: Reference) -> Deployment:
         return self._connection.ask(
-            Deployment, "POST", route("deployments", deployment, "rollback")
+            Deployment, "POST", route("deployments", id_of(deployment), "rollback")
         )
 
-    def history(self, deployment: str) -> list[Release]:
-        return list_all(self._connection, route("deployments", deployment, "history"), Release)
+    def history(self, deployment: Reference) -> list[Release]:
+        return list_all(
+            self._connection, route("deployments", id_of(deployment), "history"), Release
+        )
 
-    def drift(self, deployment: str) -> DeploymentDrift:
-        path = route("deployments", deployment, "drift")
+    def drift(self, deployment: Reference) -> DeploymentDrift:
+        path = route("deployments", id_of(deployment), "drift")
         return self._connection.ask(DeploymentDrift, "GET", path)
 
     def predict(
         self,
-        graphs: GraphSource | Dataset,
+        graphs: GraphSource,
         *,
         prompt: Reference | None = None,
         model: Reference | None = None,
-        deployment: str | None = None,
+        deployment: Reference | None = None,
         read: Options | None = None,
         **options: Any,
     ) -> Prediction:
         """Score with one of a prompt, a bare model and a deployment.
 
-        `options` are those of POST /predict, such as `include_base`, and with a dataset `nodes`.
+        `options` are those of POST /predict, such as `include_base`, `nodes` and `pairs`.
         """
-        query = given(_scorer(prompt, model, deployment) | options)
-        if isinstance(graphs, Dataset) or is_file(graphs):
+        query = given(scorer(prompt, model, deployment) | options)
+        if isinstance(graphs, Dataset) or is_file(graphs) or read:
             with self._stored(graphs, read) as dataset:
                 return self._predict(**json_body(query | {"dataset": dataset.id}, Accept=NPZ))
-        arrays = npz.pack(graphs)
+        chosen = {name: query.pop(name) for name in ("nodes", "pairs") if name in query}
+        arrays = npz.pack(graphs) | npz.pack(chosen)
         arrays.pop("y", None)
         body = npz.to_bytes(arrays)
         # A few rows are quicker to read from JSON than from an archive.
@@ -229,33 +210,26 @@ class Client:
 
     def score(
         self,
-        graphs: GraphSource | Dataset,
+        graphs: GraphSource,
         file: File,
         *,
         prompt: Reference | None = None,
         model: Reference | None = None,
-        deployment: str | None = None,
+        deployment: Reference | None = None,
         read: Options | None = None,
         progress: bool = True,
         **options: Any,
     ) -> Path:
         """Score any amount in a job, and write a .csv or .parquet file."""
         file = Path(file)
-        body = given(_scorer(prompt, model, deployment) | options)
+        body = given(scorer(prompt, model, deployment) | options)
         body["format"] = file.suffix[1:].lower()
         if body["format"] not in ("csv", "parquet") or not file.parent.is_dir():
             raise InputError(f"{file} must end in .csv or .parquet, in a folder that exists.")
         with self._stored(graphs, read) as dataset:
-            job = self._create(Job, "/jobs/scoring", json=body | {"dataset": dataset.id})
+            job = self._connection.create(Job, "/jobs/scoring", json=body | {"dataset": dataset.id})
             self.wait(job, progress=progress)
             return self._connection.download(route("jobs", job.id, "result"), file)
-
-    def _create(self, shape: type[Shape], path: str, **options: Any) -> Shape:
-        # With the key, a retry after a lost answer finds what the first try made.
-        headers = {"Idempotency-Key": uuid.uuid4().hex}
-        return self._connection.ask(
-            shape, "POST", path, repeatable=True, headers=headers, **options
-        )
 
     def _predict(self, **request: Any) -> Prediction:
         response = self._connection.send("POST", "/predict", repeatable=True, **request)
@@ -263,7 +237,7 @@ class Client:
         return read(response.content)
 
     @contextmanager
-    def _stored(self, graphs: GraphSource | Dataset, read: Options | None) -> Iterator[Dataset]:
+    def _stored(self, graphs: GraphSource, read: Options | None) -> Iterator[Dataset]:
         """The graphs as a dataset, which is deleted afterwards unless it was there before."""
         if isinstance(graphs, Dataset):
             yield graphs
@@ -275,25 +249,3 @@ class Client:
             # An interrupted job still uses it, and the interruption is what the caller must see.
             with suppress(ServiceError):
                 self.datasets.delete(dataset)
-
-
-def _prompt_id(prompt: Reference) -> str:
-    if not isinstance(prompt, Job):
-        return id_of(prompt)
-    if prompt.prompt is None:
-        raise InputError(f"Job {prompt.id} has no prompt. Use the job that `wait` returns.")
-    return prompt.prompt
-
-
-def _prompt_route(prompt: Reference, action: str) -> str:
-    return route("prompts", _prompt_id(prompt), action)
-
-
-def _scorer(
-    prompt: Reference | None, model: Reference | None, deployment: str | None
-) -> dict[str, Any]:
-    return {
-        "prompt": _prompt_id(prompt) if prompt else None,
-        "model": id_of(model) if model else None,
-        "deployment": deployment,
-    }

@@ -1,23 +1,13 @@
 """List, get and delete, which are alike for every kind of resource."""
 
-from typing import Generic, Protocol
+from typing import Generic
 
 from ugprompt.connection import Connection, Shape, route
+from ugprompt.references import Reference, id_of
 from ugprompt.resources import Page
 from ugprompt.uploads import given
 
 PAGE_SIZE = 500
-
-
-class Stored(Protocol):
-    id: str
-
-
-Reference = Stored | str
-
-
-def id_of(reference: Reference) -> str:
-    return reference if isinstance(reference, str) else reference.id
 
 
 def list_all(

@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -93,6 +94,11 @@ class Connection:
     def ask(self, shape: type[Shape], method: str, path: str, **options: Any) -> Shape:
         return shape.model_validate_json(self.send(method, path, **options).content)
 
+    def create(self, shape: type[Shape], path: str, **options: Any) -> Shape:
+        # With the key, a retry after a lost answer finds what the first try made.
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        return self.ask(shape, "POST", path, repeatable=True, headers=headers, **options)
+
     def events(self, path: str) -> Iterator[str]:
         """The data of each server-sent event, until the stream ends or breaks."""
         with closing(self.send("GET", path, stream=True)) as response:
@@ -128,6 +134,9 @@ class Connection:
 
 def route(*parts: str) -> str:
     """A path in which each part, such as a user's name for a model, stays one segment."""
+    for part in parts:
+        if "/" in part or not part.strip("."):
+            raise InputError(f"{part!r} is no id or name: it is empty or like a file's path.")
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 

@@ -2,12 +2,12 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 
 from ugprompt.errors import InputError
-from ugprompt.prompts import INPUT_PROMPTS, Features
+from ugprompt.prompts import INPUT_PROMPTS, Features, InputPrompt
 from ugprompt.prompts.files import read_adapter
 from ugprompt.uploads import File
 
@@ -21,7 +21,7 @@ class LocalPrompt(nn.Module):
 
     def __init__(self, file: File) -> None:
         super().__init__()
-        self.adapter = read_adapter(Path(file), INPUT_PROMPTS)
+        self.adapter = cast(InputPrompt, read_adapter(Path(file), INPUT_PROMPTS))
 
     def forward(self, data: Any) -> Any:
         if isinstance(data, Tensor):

@@ -26,7 +26,8 @@ class Prediction:
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         found = {k: v for k, v in json.loads(content).items() if k in cls.__dataclass_fields__}
-        return cls(**{k: np.array(v, ARRAYS[k]) if k in ARRAYS else v for k, v in found.items()})
+        found |= {k: np.array(found[k], dtype) for k, dtype in ARRAYS.items() if k in found}
+        return cls(**found)
 
     @classmethod
     def from_npz(cls, content: bytes) -> Self:

@@ -90,6 +90,11 @@ class Job(BaseModel):
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
 
+    def _repr_html_(self) -> str:
+        from ugprompt import display, views
+
+        return display.to_html(views.job_blocks(self))
+
 
 class Deployment(BaseModel):
     """A name that points to a prompt."""

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,9 @@ from typing import IO, Any
 from ugprompt import npz
 
 File = str | os.PathLike[str]
+#: PyG `Data`, `Batch`, dataset or list; a dict of arrays; a file or folder; or a stored `Dataset`.
+GraphSource = Any
+Options = Mapping[str, Any]
 
 
 def is_file(source: object) -> bool:

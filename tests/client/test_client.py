@@ -66,12 +66,13 @@ def test_a_folder_of_tables_is_scored_with_its_ids_and_not_kept(client, model, t
     assert client.datasets.list(1) == before
 
 
-def test_a_stored_graph_is_scored_on_chosen_nodes(client):
+def test_a_graph_is_scored_on_chosen_nodes(client):
     module, graph = Stack(pool="none"), random_graph(30, 90)
     model = client.add_model(module, [graph])
     nodes = np.array([7, 2])
-    scores = client.predict(client.add_dataset(graph), model=model, nodes=nodes).scores
-    np.testing.assert_allclose(scores, own_scores(module, [graph])[nodes], atol=1e-5)
+    for source in (graph, client.add_dataset(graph)):
+        scores = client.predict(source, model=model, nodes=nodes).scores
+        np.testing.assert_allclose(scores, own_scores(module, [graph])[nodes], atol=1e-5)
 
 
 def test_batch_scoring_writes_what_predict_answers(client, job, shifted, tmp_path):
@@ -96,8 +97,8 @@ def test_an_audit_finds_the_gain(client, job, shifted):
 
 def test_a_deployment_is_promoted_and_rolled_back(client, model, job, shifted, name):
     other = client.adapt(model, shifted[:30], **QUICK)
-    client.promote(name, job)
-    client.promote(name, other.prompt)
+    deployment = client.promote(name, job)
+    client.promote(deployment, other.prompt)
     assert client.predict(shifted[0], deployment=name).prompt == other.prompt
     assert client.rollback(name).prompt == job.prompt
     served = [release.prompt for release in client.history(name)]
@@ -128,8 +129,17 @@ def test_a_bare_state_dict_is_refused_with_what_its_weights_show(client, module,
 
 
 def test_a_name_cannot_reach_another_route(client, job):
-    with pytest.raises(ServiceError):
-        client.models.get(f"../jobs/{job.id}?")
+    with pytest.raises(InputError):
+        client.models.get(f"../jobs/{job.id}")
+    with pytest.raises(ServiceError, match="no model"):
+        client.models.get(f"{job.model}?")
+
+
+def test_a_module_and_a_file_in_each_others_place_are_told_apart(client, module, source):
+    with pytest.raises(InputError, match="add_model"):
+        client.adapt(module, source)
+    with pytest.raises(InputError, match="add_checkpoint"):
+        client.add_model("weights.pt", source)
 
 
 def test_waiting_for_a_cancelled_job_raises(client, model, source):

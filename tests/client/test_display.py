@@ -12,7 +12,9 @@ def with_hostile_text(report):
 
 
 def test_users_text_stays_text_in_a_notebook(job):
-    html = with_hostile_text(job.report)._repr_html_()
+    report = with_hostile_text(job.report)
+    html = report._repr_html_()
+    assert html in job.model_copy(update={"report": report})._repr_html_()
     assert html.count(escape(HOSTILE)) == 2
     assert "<script>" not in html
 

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ import pytest
 
 from app.demo.data import generate, prepare
 from tests.support.servers import Service
+from ugprompt import Client, JobError
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")])
@@ -64,13 +66,24 @@ def folder(template, url, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     yield tmp_path
     sys.modules.pop("my_project", None)
+    free_names(Client(url))
+
+
+def free_names(client):
+    """Another page may give a model or a deployment the same name."""
+    for job in client.jobs.list(None):
+        with suppress(JobError):
+            client.wait(job)
+    for kind in (client.deployments, client.prompts, client.jobs, client.profiles, client.models):
+        for resource in kind.list(None):
+            kind.delete(resource)
 
 
 def run_shell(code, state, place):
     """The file `state` carries variables and functions over from block to block."""
-    script = f"source {state}\n{code}\n(export -p; declare -f) > {state}"
+    script = f"set -a; source {state}\n{code}\n(export -p; declare -f) > {state}"
     state.touch()
-    command = ["bash", "-aeuo", "pipefail", "-c", script]
+    command = ["bash", "-euo", "pipefail", "-c", script]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, f"{place}\n{code}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
 

@@ -68,10 +68,10 @@ def adapt(
     """Train a prompt for a model on unlabeled graphs."""
     from ugprompt import views
 
-    options = {"reference": reference, "profile": profile, "probe": probe}
+    options: Any = {"reference": reference, "profile": profile, "probe": probe}
     options |= read_config(config, settings) | ({"method": method} if method else {})
     client = connect()
-    job = client.submit(Path(model) if Path(model).is_file() else model, graphs, **options)
+    job = client.submit(model, graphs, **options)
     if wait:
         typer.echo(f"Job {job.id} goes on even if you stop waiting.", err=True)
         job = client.wait(job)
