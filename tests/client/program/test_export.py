@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch_geometric import nn as gnn
 from torch_geometric.data import Batch, HeteroData
+from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import ToUndirected
 
 from core.engine import FrozenModel
@@ -223,3 +224,8 @@ def test_undirected_examples_make_an_undirected_model():
     assert record(Around(), both_ways).program.undirected
     assert not record(Around(), both_ways, undirected=False).program.undirected
     assert not record(Around(), examples()).program.undirected
+
+
+@pytest.mark.parametrize("form", [lambda graphs: graphs[0], Batch.from_data_list, DataLoader])
+def test_examples_may_be_one_graph_a_batch_or_a_loader(form):
+    assert record(Around(), form(examples())).program.classes == C

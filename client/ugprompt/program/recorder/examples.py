@@ -1,7 +1,7 @@
 """The user's example graphs, and made-up graphs of chosen sizes that look like them."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -21,11 +21,9 @@ class Examples:
     """Holds graphs as the server does: float32, with x and edge_attr as matrices."""
 
     def __init__(self, examples: Any) -> None:
-        if hasattr(examples, "to_data_list"):
-            examples = examples.to_data_list()
-        elif hasattr(examples, "to_dict"):
-            examples = [examples]
-        given = list(islice(examples, MAX_EXAMPLES))
+        items = [examples] if hasattr(examples, "to_dict") else examples
+        opened = (item.to_data_list() if isinstance(item, Batch) else [item] for item in items)
+        given = list(islice(chain.from_iterable(opened), MAX_EXAMPLES))
         for index, graph in enumerate(given):
             if not isinstance(graph, Data) or graph.x is None:
                 pack([graph])  # it has the words for heterogeneous and featureless graphs
