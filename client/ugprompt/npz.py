@@ -1,7 +1,7 @@
 """Packs PyG data into the .npz layout, without importing torch."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,13 @@ _ROW_FIELDS = ("edge_index", "nodes", "pairs")  # these name rows of x along the
 
 
 def pack(data: Any) -> dict[str, np.ndarray]:
-    """Arrays for a PyG `Data`, `Batch` or dataset, a list of `Data`, or a dict of arrays.
+    """Arrays for anything that `each_graph` takes, or for a dict of arrays.
 
     Beyond PyG's own attributes, a `Data` may have `id`, `node_ids`, `nodes` and `pairs`.
     """
     if isinstance(data, Mapping):
         return _arrays(data)
-    if hasattr(data, "to_data_list"):
-        data = data.to_data_list()
-    elif hasattr(data, "to_dict"):
-        data = [data]
-    graphs = [_graph_arrays(graph, index) for index, graph in enumerate(data)]
+    graphs = [_graph_arrays(graph, index) for index, graph in enumerate(each_graph(data))]
     if not graphs:
         raise InputError("There are no graphs.")
     if len(graphs) == 1:
@@ -44,6 +40,12 @@ def pack(data: Any) -> dict[str, np.ndarray]:
     ptr = np.cumsum([0] + [len(graph["x"]) for graph in graphs])
     names = dict.fromkeys(name for graph in graphs for name in graph)
     return {name: _join(graphs, name, ptr) for name in names} | {"ptr": ptr}
+
+
+def each_graph(data: Any) -> Iterator[Any]:
+    """The graphs of a PyG `Data` or `Batch`, or of a list, dataset or loader of them."""
+    for item in [data] if hasattr(data, "to_dict") else data:
+        yield from item.to_data_list() if hasattr(item, "to_data_list") else [item]
 
 
 def to_bytes(arrays: Mapping[str, Any]) -> bytes:
@@ -68,8 +70,12 @@ def _graph_arrays(graph: Any, index: int) -> dict[str, np.ndarray]:
         raise InputError(f"graphs[{index}] has no node features x.")
     if fields.get("edge_index") is None and "adj_t" in fields:
         raise InputError(f"graphs[{index}] has adj_t but no edge_index: omit `ToSparseTensor`.")
+    if hasattr(batch := fields.get("batch"), "unique") and len(batch.unique()) > 1:
+        raise InputError(f"graphs[{index}] holds several graphs by its `batch`, but is no Batch.")
     chosen = {"graph_ids" if name == "id" else name: fields.get(name) for name in DATA_FIELDS}
     arrays = {name: np.atleast_1d(array) for name, array in _arrays(chosen).items()}
+    if "graph_ids" in arrays and arrays["graph_ids"].size != 1:
+        del arrays["graph_ids"]  # the user's `id` is about something else
     size = len(arrays["x"]) if "x" in arrays else arrays["x_shape"][0]
     edge_index = arrays.get("edge_index")
     if edge_index is None or not edge_index.size:

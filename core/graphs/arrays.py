@@ -90,7 +90,7 @@ def _sparse(arrays: Mapping[str, Any], limits: GraphLimits) -> sparse.csr_array:
     if indptr[0] != 0 or indptr[-1] != stored or (indptr[1:] < indptr[:-1]).any():
         raise InputError(f"x_indptr must rise from 0 to {stored}, the length of x_data.")
     _check_below(indices, width, "x_indices", "columns")
-    data = as_floats(arrays["x_data"], "x_data")
+    data = as_floats(arrays["x_data"], "x_data").copy()  # sum_duplicates works in place
     x = sparse.csr_array((data, indices.astype(np.int32), indptr.astype(np.int32)), (rows, width))
     x.sum_duplicates()
     return x

@@ -50,7 +50,7 @@ def json_file_arrays(
     return arrays | {key: value for key, value in names.items() if value is not None}
 
 
-def check_json_size(data: bytes, limits: GraphLimits) -> None:
+def _check_size(data: bytes, limits: GraphLimits) -> None:
     """Bounds what parsing would build, without parsing."""
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     codes = np.frombuffer(structure, dtype=np.uint8)
@@ -62,7 +62,7 @@ def check_json_size(data: bytes, limits: GraphLimits) -> None:
 
 
 def _collection(data: bytes, name: str, limits: GraphLimits) -> _Collection:
-    check_json_size(data, limits)
+    _check_size(data, limits)
     try:
         documents = _DOCUMENTS.decode_lines(data)
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
+from torch_geometric.loader import DataLoader
 
 from tests.support.builders import packed, random_graphs
 from ugprompt.errors import InputError
@@ -17,7 +20,9 @@ def dataset(graphs):
     return collated
 
 
-@pytest.mark.parametrize("container", [list, Batch.from_data_list, dataset])
+@pytest.mark.parametrize(
+    "container", [list, Batch.from_data_list, dataset, partial(DataLoader, batch_size=2)]
+)
 def test_every_pyg_container_packs_like_a_batch(container):
     graphs = random_graphs(5)
     for index, graph in enumerate(graphs):
@@ -32,6 +37,11 @@ def test_sparse_features_stay_sparse():
     assert (x.nnz, x.toarray().tolist()) == (3, torch.eye(3).tolist())
 
 
+def test_only_a_single_id_names_a_graph():
+    assert packed(Data(x=X, id=7)).graph_ids == ["7"]
+    assert packed(Data(x=X, id=torch.arange(2))).graph_ids is None
+
+
 def test_a_graph_without_a_label_among_labelled_ones_is_unlabeled():
     assert pack([Data(x=X), Data(x=X.bfloat16(), y=1)])["y"].tolist() == [-1, 1]
 
@@ -44,6 +54,7 @@ def test_a_graph_without_a_label_among_labelled_ones_is_unlabeled():
         (Data(x=torch.ones(2, 4)), r"graphs\[1\].x has shape \[2, 3\]"),
         (Data(x=X, edge_index=EDGE, edge_attr=torch.ones(1)), r"graphs\[1\].edge_attr has 0"),
         (Data(edge_index=EDGE), "no node features"),
+        (Data(x=X, batch=torch.arange(2)), "several graphs"),
         (HeteroData(), "heterogeneous"),
     ],
 )
