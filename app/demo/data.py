@@ -35,7 +35,10 @@ def read_tu_folder(folder: Path) -> Graphs:
     found = sorted({path.name.removesuffix("_A.txt") for path in folder.rglob("*_A.txt")})
     if len(found) != 1:
         raise InputError(f"{folder} must hold one TUDataset (NAME_A.txt), but has {len(found)}.")
-    return datasets.load(found[0], folder)
+    graphs = datasets.load(found[0], folder)
+    # Raw attributes differ in scale by orders of magnitude, which stalls a small model.
+    spread = graphs.x.std(0)
+    return replace(graphs, x=(graphs.x - graphs.x.mean(0)) / np.where(spread, spread, 1))
 
 
 def prepare(graphs: Graphs, out: Path, random: np.random.Generator) -> None:

@@ -4,6 +4,7 @@ import copy
 from pathlib import Path
 from typing import Any, cast
 
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from ugprompt.errors import InputError
@@ -21,7 +22,10 @@ class LocalPrompt(nn.Module):
 
     def __init__(self, file: File) -> None:
         super().__init__()
-        self.adapter = cast(InputPrompt, read_adapter(Path(file), INPUT_PROMPTS))
+        try:
+            self.adapter = cast(InputPrompt, read_adapter(Path(file), INPUT_PROMPTS))
+        except (SafetensorError, KeyError, TypeError):
+            raise InputError(f"{file} is not a prompt. Get one with `download_prompt`.") from None
 
     def forward(self, data: Any) -> Any:
         if isinstance(data, Tensor):

@@ -30,7 +30,9 @@ def prompt_id(prompt: Reference) -> str:
     if not isinstance(prompt, Job):
         return id_of(prompt)
     if prompt.prompt is None:
-        raise InputError(f"Job {prompt.id} has no prompt. Use the job that `wait` returns.")
+        raise InputError(
+            f"Job {prompt.id} has no prompt: it is a {prompt.status} {prompt.kind} job."
+        )
     return prompt.prompt
 
 

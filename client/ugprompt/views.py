@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import BaseModel
+
 from ugprompt.display import Block, Table
 from ugprompt.prediction import Prediction
 from ugprompt.report import Gain, Report
@@ -14,9 +16,9 @@ def listing(resources: Sequence[object], columns: list[str]) -> Table:
     return Table(columns, [[getattr(each, name) for name in columns] for each in resources])
 
 
-def fields(resource: object) -> Table:
-    shown = [field for field in vars(resource).items() if field[0] != "report"]
-    return Table(["Field", "Value"], shown)
+def fields(resource: BaseModel) -> Table:
+    shown = resource.model_dump(exclude={"report"}, exclude_none=True)
+    return Table(["Field", "Value"], list(shown.items()))
 
 
 def job_blocks(job: Job) -> list[Block]:
@@ -37,8 +39,10 @@ def report_blocks(report: Report) -> list[Block]:
             f"{moved.score_shift.mean:.3f} on average, {moved.score_shift.largest:.3f} at most."
         )
     blocks += _class_shares(report)
-    blocks.append(report.drift.note)
-    if features := report.drift.features:
+    drift = report.drift
+    count = "" if drift.basis == "none" else f"Drifted features: {drift.drifted:,}. "
+    blocks.append(count + drift.note)
+    if features := drift.features:
         rows = [(each.name, f"{each.shift:+.2f}", f"x{each.spread:.2f}") for each in features]
         blocks.append(Table(["Drifted feature", "Shift, in deviations", "Spread"], rows))
     if any(each.reason not in report.reason for each in report.candidates):

@@ -54,7 +54,7 @@ def test_a_checkpoint_becomes_a_deployment(ugprompt, shifted, name):
     job = ugprompt(
         "adapt weights.pt shifted.npz --config config.json --reference source.npz --json"
     )
-    assert job["report"]["reason"] in ugprompt(f"report {job['prompt']}")
+    assert job["report"]["reason"] in ugprompt(f"report {job['id']}")
     assert job["prompt"] in ugprompt(f"promote {name} {job['prompt']}")
     assert len(ugprompt(f"predict shifted.npz --deployment {name} --json")["scores"]) == 240
     assert "first 20 of 240" in ugprompt(f"predict shifted.npz --deployment {name}")

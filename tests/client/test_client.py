@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch_geometric.data import Batch
 
 from tests.support.builders import Stack, random_graph
@@ -172,3 +173,9 @@ def test_a_downloaded_prompt_scores_as_the_service_does(
     assert not torch.equal(prompt(batch).x, batch.x)
     with pytest.raises(InputError, match="takes 6 features"):
         prompt(torch.ones(4, 1))
+
+
+def test_another_file_is_not_taken_for_a_prompt(module, tmp_path):
+    save_file(module.state_dict(), weights := tmp_path / "weights.safetensors")
+    with pytest.raises(InputError, match="not a prompt"):
+        LocalPrompt(weights)

@@ -43,6 +43,17 @@ def connect() -> "Client":
     return Client()
 
 
+def _prompt_of(key: str | None) -> str | None:
+    from ugprompt.references import prompt_id
+
+    return prompt_id(connect().jobs.get(key)) if key and key.startswith("job_") else key
+
+
+PromptId = Annotated[
+    str, typer.Argument(callback=_prompt_of, help="The id of a prompt, or of its job.")
+]
+
+
 def read_config(file: Path | None, settings: list[str] | None) -> dict[str, Any]:
     """The file's settings, overridden by dotted keys whose values are JSON or plain text."""
     try:

@@ -1,7 +1,7 @@
 """A group of commands for each kind of thing that the service stores."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +11,7 @@ from ugprompt.cli.common import (
     Json,
     Name,
     Probe,
+    PromptId,
     Settings,
     connect,
     read_config,
@@ -103,7 +104,7 @@ def add_profile(
 
 
 @prompts.command()
-def download(prompt: Id, file: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
+def download(prompt: PromptId, file: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
     """Save a prompt as a .safetensors file."""
     connect().download_prompt(prompt, file)
 
@@ -126,7 +127,7 @@ def drift(name: str, as_json: Json = False) -> None:
     show(found, views.drift_blocks(found), as_json)
 
 
-def _show_fields(resource: object, as_json: bool) -> None:
+def _show_fields(resource: Any, as_json: bool) -> None:
     from ugprompt import views
 
     show(resource, [views.fields(resource)], as_json)

@@ -14,6 +14,7 @@ from ugprompt.cli.common import (
     GraphFile,
     Json,
     Probe,
+    PromptId,
     Settings,
     connect,
     read_config,
@@ -23,7 +24,6 @@ from ugprompt.errors import InputError
 
 commands = typer.Typer()
 
-PromptId = Annotated[str, typer.Argument(help="The id of a prompt.")]
 DeploymentName = Annotated[str, typer.Argument(help="A deployment, such as tox-screen.")]
 
 
