@@ -6,10 +6,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
 from ugprompt.errors import InputError
-from ugprompt.npz import pack
+from ugprompt.npz import each_graph, pack
 from ugprompt.profile import Profile
 from ugprompt.program.export import record
 from ugprompt.program.interpreter import Call, build_calls, execute
@@ -21,8 +21,7 @@ BATCH_GRAPHS = 256
 
 def profile_module(module: nn.Module, graphs: Any, **options: Any) -> Profile:
     """`graphs` are labelled PyG `Data` as the module takes them; `options` are `record`'s."""
-    graphs = graphs.to_data_list() if isinstance(graphs, Batch) else graphs
-    graphs = [graphs] if isinstance(graphs, Data) else list(graphs)
+    graphs = list(each_graph(graphs))
     file = record(module, graphs, **options)
     if file.program.classes is None:
         raise InputError("A profile describes a classifier's source, but this model has no head.")

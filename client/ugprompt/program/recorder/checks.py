@@ -34,7 +34,8 @@ def check_graphs_are_independent(subject: Subject, examples: Examples, position:
 
 def _unseen(examples: Examples) -> Iterator[tuple[str, list[Data]]]:
     """A branch on a size leaves no trace, so these go to both extremes."""
-    yield "the examples", examples.graphs[:8]
+    if len(examples.graphs) > 1:
+        yield "the examples", examples.graphs[:8]
     yield "the largest example", [max(examples.graphs, key=lambda graph: graph.num_nodes)]
     yield "a graph of one node", examples.made_up([1], edges=False)
     yield "graphs without edges", examples.made_up([3, 1], edges=False)

@@ -1,7 +1,7 @@
 """The user's example graphs, and made-up graphs of chosen sizes that look like them."""
 
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import is_undirected
 
 from ugprompt.errors import InputError
-from ugprompt.npz import pack
+from ugprompt.npz import each_graph, pack
 from ugprompt.program.recorder.refusal import CannotRecord
 
 MAX_EXAMPLES = 256
@@ -21,9 +21,7 @@ class Examples:
     """Holds graphs as the server does: float32, with x and edge_attr as matrices."""
 
     def __init__(self, examples: Any) -> None:
-        items = [examples] if hasattr(examples, "to_dict") else examples
-        opened = (item.to_data_list() if isinstance(item, Batch) else [item] for item in items)
-        given = list(islice(chain.from_iterable(opened), MAX_EXAMPLES))
+        given = list(islice(each_graph(examples), MAX_EXAMPLES))
         for index, graph in enumerate(given):
             if not isinstance(graph, Data) or graph.x is None:
                 pack([graph])  # it has the words for heterogeneous and featureless graphs
