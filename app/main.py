@@ -12,6 +12,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartParser
 
 from app import dashboard
 from app.gate import Gate
@@ -41,6 +42,8 @@ ROUTES = (
     *(methods, inference, operations, dashboard),
 )
 MAX_PARTS = 16
+# A larger upload goes to disk, by way of a thread for each piece that arrives.
+UPLOAD_MEMORY_BYTES = 8 * 2**20
 # Longer than clients and proxies keep an idle connection, so that they close it first.
 KEEP_ALIVE_SECONDS = 75
 # A request's lists die by their reference counts, so looking for cycles among them is waste.
@@ -78,6 +81,7 @@ def run_api(
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     service = Service(Store(settings), loopback_only, last_change)
     tempfile.tempdir = str(service.store.scratch)  # uploads spool there; /tmp may be memory
+    MultiPartParser.spool_max_size = UPLOAD_MEMORY_BYTES
     config = uvicorn.Config(
         Gate(service, create_api(service)),
         http=JoiningProtocol,

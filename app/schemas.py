@@ -61,7 +61,12 @@ def parse_config(kind: type[Config], text: str) -> Config:
     try:
         return kind.model_validate_json(text)
     except ValidationError as error:
-        raise InputError(describe_faults(error.errors(), "config"), "invalid_config") from None
+        message = describe_faults(faults := error.errors(), "config")
+        if any(fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1 for fault in faults):
+            message += f". config takes: {', '.join(kind.model_fields)}."
+            if issubclass(kind, JobConfig):
+                message += " A method's own settings, such as epochs, go under hyperparameters."
+        raise InputError(message, "invalid_config") from None
 
 
 class JobForm(Request):

@@ -47,7 +47,9 @@ def model_row(store: Store, project_id: str, model: ModelFile, name: str | None 
     with scratch_file(store) as path:
         model.save(path)
         blob = store.blobs.put(path)
-    summary = model.program.model_dump(include={"task", "features", "classes", "class_names"})
+    summary = model.program.model_dump(
+        include={"task", "features", "classes", "class_names", "architecture"}
+    )
     summary["verified"] = model.verified
     return Model(id=new_id("model"), project_id=project_id, name=name, blob=blob, summary=summary)
 

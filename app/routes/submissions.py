@@ -120,7 +120,8 @@ def _check_same_model(rows: Rows, profile: Profile, model: ModelFile) -> None:
     same = profiled.weights.keys() == model.weights.keys() and all(
         weight.equal(model.weights[name]) for name, weight in profiled.weights.items()
     )
-    if not same or profiled.program.model_dump_json() != model.program.model_dump_json():
+    ours, theirs = (each.program.model_dump(exclude={"architecture"}) for each in (model, profiled))
+    if not same or ours != theirs:
         raise InputError(f"The profile is of another model, {profile.model_id}.", "wrong_model")
 
 

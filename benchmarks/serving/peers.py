@@ -40,6 +40,9 @@ class Peer(Process):
         super().__init__(command, folder / "log", cwd=ROOT, env=os.environ | variables)
         self.url, self._body = f"http://{HOST}:{port}", body
 
+    def stop(self) -> None:
+        self.kill()  # on SIGTERM, LitServe leaves its workers behind
+
     def ready(self) -> bool:
         with suppress(httpx.TransportError):
             return harness.predict(self.url, self._body).is_success

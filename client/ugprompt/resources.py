@@ -28,6 +28,7 @@ class Model(BaseModel):
     classes: int | None
     class_names: list[str] | None
     verified: bool
+    architecture: dict[str, Any] | None = Field(None, description="Of a plain stack of layers.")
     created_at: datetime
 
 

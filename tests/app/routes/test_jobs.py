@@ -92,6 +92,7 @@ def test_the_config_may_be_sent_as_a_file(api):
         ({}, {}, {"config": "{"}, "JSON"),
         ({}, {}, {"config": "[" * 100_000}, "JSON"),
         ({}, {"sede": 1}, {}, "sede"),
+        ({}, {"epochs": 1}, {}, "under hyperparameters"),
         ({}, {"method": "magic"}, {}, "magic"),
         ({}, {"method": "gpf"}, {}, "labels"),
         ({}, {"class_prior": [1, 1]}, {}, "3 classes"),

@@ -22,6 +22,7 @@ def test_a_model_goes_by_its_name_until_it_is_deleted(api):
     model = ok(post_model(api, name=name))
     assert ok(api.get(f"/models/{name}")) == model
     assert (model["features"], model["classes"], model["verified"]) == (6, 3, False)
+    assert model["architecture"]["pool"] == "mean"
     assert ok(predict(api, model=name))["model"] == model["id"]
     refused(post_model(api, name=name), 409, "name_taken")
     assert api.delete(f"/models/{name}").status_code == 204
