@@ -1,10 +1,10 @@
 """Follows a job to its end, over server-sent events, with a progress bar."""
 
+import sys
 import time
 from collections.abc import Iterator
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from tqdm import tqdm
 
 from ugprompt.connection import Connection, ServiceError, route
 from ugprompt.resources import Job
@@ -41,14 +41,13 @@ def follow(connection: Connection, job: Job) -> Iterator[Job]:
 
 
 def wait(connection: Connection, job: Job, progress: bool) -> Job:
-    console = Console(stderr=True)
-    watched = progress and (console.is_terminal or console.is_jupyter)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not watched) as bar:
-        task = bar.add_task(job.status, total=None)
+    # Rich's own bar would need ipywidgets in a notebook.
+    watched = progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    with tqdm(desc=job.status, unit="step", leave=False, miniters=0, disable=not watched) as bar:
         for seen in follow(connection, job):
-            steps = seen.progress.steps or None
-            bar.update(task, description=seen.status, completed=seen.progress.step, total=steps)
+            bar.total = seen.progress.steps
+            bar.set_description(seen.status, refresh=False)
+            bar.update(seen.progress.step - bar.n)
     if seen.status != "succeeded":
         raise JobError(seen)
     return seen

@@ -143,6 +143,14 @@ def test_a_module_and_a_file_in_each_others_place_are_told_apart(client, module,
         client.add_model("weights.pt", source)
 
 
+def test_a_progress_bar_is_drawn_only_where_it_is_seen(client, job, capsys, monkeypatch):
+    client.wait(job)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    client.wait(job)
+    assert "step/s" in capsys.readouterr().err
+
+
 def test_waiting_for_a_cancelled_job_raises(client, model, source):
     job = client.submit(model, source, method="ugprompt", hyperparameters={"epochs": 5000})
     with pytest.raises(InputError, match="has no prompt"):
