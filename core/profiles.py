@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from core.engine import FrozenModel, items_of
 from core.graphs import Graphs
+from core.graphs.labels import require_model_classes
 from core.scoring import outputs
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile, scaler_array
@@ -25,6 +26,7 @@ def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None)
         raise InputError("A profile describes a classifier's source, but this model has no head.")
     if reference.y is None:
         raise InputError("The reference graphs have no labels. Send them with `y`.")
+    require_model_classes(reference.class_names, model.program.classes, model.program.class_names)
     output = outputs(model, None, items_of(model, reference, hops))
     embedding, scores = output.embedding.cpu(), model.probabilities(output.logits).cpu()
     x, sizes = item_rows(model.program, reference)

@@ -107,6 +107,11 @@ def test_a_damaged_profile_is_refused(change, message):
         Profile.from_bytes(safetensors.numpy.save(arrays | change))
 
 
+def test_named_labels_that_lack_a_class_are_not_renumbered():
+    with pytest.raises(InputError, match="the model has 3 classes"):
+        make_profile(Stack().frozen(), replace(reference((0, 1)), class_names=["2", "3"]))
+
+
 def test_other_bytes_are_refused():
     with pytest.raises(InputError, match="not a profile"):
         Profile.from_bytes(b"PK\x03\x04 an archive")

@@ -10,15 +10,18 @@ from core.prompts import Identity, InputPrompt
 NAME = "Restore the usual coding"
 # In units of the largest entropy.
 LEAST_INFORMATION_RISE, MOST_BALANCE_FALL, LEAST_JOINT_RISE = 0.03, 0.02, 0.1
+LEAST_RISE_IF_PARTIAL = 0.2
 
 
 def restore_codings(sample: Sample) -> Trial:
-    repair = recode(sample.columns, sample.model.program.scaler)
+    repair, complete = recode(sample.columns, sample.model.program.scaler)
     changed = int(repair.changed.sum())
     if not changed:
         return Trial(NAME, "No feature's values betray a drift. Reference graphs would tell more.")
     prompt = repair.prompt(sample.model)
     kept, evidence = tells_items_apart(sample, prompt)
+    # Undoing a part of a drift can be worse than undoing none, so it takes a clearer sign.
+    kept &= complete or evidence["information_rise"] > LEAST_RISE_IF_PARTIAL
     found = f"{changed} of {len(repair.gain)} features are not coded as such features usually are"
     reason = (
         f"{found}. With the usual coding the model tells the items apart better."

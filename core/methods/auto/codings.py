@@ -20,8 +20,11 @@ MOST_MEAN_SQUARE = 25.0
 MOST_MEAN, MOST_DEVIATION = 0.5, 2.0
 
 
-def recode(target: Columns, scaler: Scaler | None) -> Repair:
-    """Maps features back to their usual coding. A model's own scaler tells the source's moments."""
+def recode(target: Columns, scaler: Scaler | None) -> tuple[Repair, bool]:
+    """Maps features back to their usual coding, and says whether it could check them all.
+
+    A raw continuous feature has no usual coding, unless the model's scaler tells its moments.
+    """
     low, high = target.low, target.high
     zeros, ones = np.zeros(len(low)), np.ones(len(low))
     pair = (target.inner == 0) & (high > low)
@@ -34,9 +37,8 @@ def recode(target: Columns, scaler: Scaler | None) -> Repair:
     else:
         standardized = 2 * _near(low * high, -1)[plain].sum() > (plain & ~odd).sum()
 
-    repair = Repair.identity(len(low))
+    repair, usual = Repair.identity(len(low)), _nearly_constant_value(target)
     if drifted:
-        usual = _nearly_constant_value(target)
         repair.send(~np.isnan(usual) & ~pair & ~_whole(usual), usual, zeros, ones)
         absent = np.where(plain, low, usual_level(target))
         repair.send(odd, absent, zeros, ratio(ones, high - low))
@@ -49,7 +51,7 @@ def recode(target: Columns, scaler: Scaler | None) -> Repair:
             off |= throughout | (shift > MOST_MEAN) | (spread > MOST_DEVIATION)
         off = (off & target.graded) | (odd & drifted & standardized)
         repair.send(off, mean, centre, ratio(scale, deviation))
-    return repair
+    return repair, bool(standardized or scaler or not np.isnan(usual[target.graded]).any())
 
 
 def _usually_coded(low: np.ndarray, high: np.ndarray) -> np.ndarray:

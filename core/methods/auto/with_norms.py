@@ -38,7 +38,7 @@ def match_norms(sample: Sample) -> Trial | None:
     if before[0] < LEAST_DRIFT:
         reason = "The features fit the statistics that the model's batch norm kept of the source."
         return Trial(NAME, reason, evidence=evidence)
-    recoded = recode(sample.columns, sample.model.program.scaler)
+    recoded, _ = recode(sample.columns, sample.model.program.scaler)
     starts = [repair.prompt(sample.model) for repair in (recoded, *_guesses(sample.columns))]
     fits = [(norms.divergences(batch, start), start) for start in starts]
     # The last guess matches every mean, which would erase a change of class shares.

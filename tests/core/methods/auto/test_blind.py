@@ -49,7 +49,7 @@ def indicators():
 
 
 def repair_of(x):
-    return recode(Columns.summarize(x.astype(np.float32), np.ones(len(x), int)), None)
+    return recode(Columns.summarize(x.astype(np.float32), np.ones(len(x), int)), None)[0]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,13 @@ def test_usual_codings_pass_however_often_each_level_occurs(coding):
     x = coding(indicators())
     assert not repair_of(x).changed.any()
     assert not repair_of(x[x[:, 0] > x[:, 0].mean()]).changed.any()
+
+
+@pytest.mark.parametrize(("centre", "complete"), [(False, False), (True, True)])
+def test_a_continuous_feature_can_be_checked_only_beside_standardized_ones(centre, complete):
+    x = np.column_stack([indicators(), np.linspace(-2, 2, 400)]).astype(np.float32)
+    x = (x - x.mean(0)) / x.std(0) if centre else x
+    assert recode(Columns.summarize(x, np.ones(400, int)), None)[1] == complete
 
 
 def test_standardized_neighbours_have_a_drifted_indicator_standardized():
