@@ -70,7 +70,7 @@ def _graph_arrays(graph: Any, index: int) -> dict[str, np.ndarray]:
         raise InputError(f"graphs[{index}] has no node features x.")
     if fields.get("edge_index") is None and "adj_t" in fields:
         raise InputError(f"graphs[{index}] has adj_t but no edge_index: omit `ToSparseTensor`.")
-    if hasattr(batch := fields.get("batch"), "unique") and len(batch.unique()) > 1:
+    if hasattr(batch := fields.get("batch", ()), "unique") and len(batch.unique()) > 1:
         raise InputError(f"graphs[{index}] holds several graphs by its `batch`, but is no Batch.")
     chosen = {"graph_ids" if name == "id" else name: fields.get(name) for name in DATA_FIELDS}
     arrays = {name: np.atleast_1d(array) for name, array in _arrays(chosen).items()}

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from core.engine import unit_of
 from core.graphs import Graphs
+from core.graphs.labels import require_model_classes
 from core.methods import METHODS, PRETRAININGS
 from core.methods.task import Method, Pretraining, Settings
 from core.profiles import check_profile
@@ -98,6 +99,8 @@ def _check_labels(name: str, method: Method, program: Program, graphs: Graphs, u
     if y.shape[1:] != ((program.classes,) if independent else ()):
         wanted = f"{program.classes} labels of 0 or 1" if independent else "one class"
         raise InputError(f"`y` has the shape {list(y.shape)}, but each item needs {wanted}.")
+    if method.needs_head and program.classes:
+        require_model_classes(graphs.class_names, program.classes, program.class_names)
     if method.needs_head and y.max() >= (program.classes or 0):
         raise InputError(
             f"y[{np.argmax(y)}] is class {y.max()}, but the model has {program.classes} classes."

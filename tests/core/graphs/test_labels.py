@@ -1,6 +1,8 @@
 import pytest
 
 from core.graphs.labels import named_labels, require_model_classes
+from core.methods.config import JobConfig, check_job
+from tests.support.builders import Stack, packed
 from ugprompt.errors import InputError
 from ugprompt.npz import to_bytes
 
@@ -46,6 +48,14 @@ def test_sorted_labels_stand_for_a_models_classes_only_if_all_are_there():
         require_model_classes(["1", "2"], 3, None)
     with pytest.raises(InputError, match="option classes"):
         require_model_classes(["active", "idle"], 2, ["safe", "toxic"])
+
+
+def test_a_job_minds_absent_classes_only_if_it_uses_the_labels():
+    graphs = packed({"x": [[0] * 6] * 2, "edges": [], "ptr": [0, 1, 2], "y": ["2", "3"]})
+    program = Stack(classes=3).frozen().program
+    check_job(JobConfig(), program, graphs, None)
+    with pytest.raises(InputError, match="option classes"):
+        check_job(JobConfig(use_labels=True), program, graphs, None)
 
 
 def test_minus_one_and_one_in_an_array_are_never_read_as_unlabeled_by_accident(read):
