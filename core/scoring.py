@@ -35,22 +35,15 @@ def probabilities(model: FrozenModel, adapter: Adapter | None, logits: Tensor | 
 
 
 @torch.no_grad()
-def score_items(model: FrozenModel, adapter: Adapter | None, items: Items) -> np.ndarray:
-    blocks = [
-        probabilities(model, adapter, _run(model, adapter, batch).logits)
-        for batch in items.blocks()
-    ]
-    return _checked(torch.cat(blocks).cpu().numpy())
-
-
 def score(
     model: FrozenModel, adapter: Adapter | None, graphs: Graphs, hops: int | None = None
 ) -> np.ndarray:
     """[items, classes]. A prompt that was trained on subgraphs brings its own `hops`."""
-    if adapter is None:
-        return score_items(model, None, items_of(model, graphs, hops))
-    hops = adapter.hops if hops is None else hops
-    return score_items(model, adapter, items_of(model, graphs, hops, adapter.margin))
+    hops = adapter.hops if adapter and hops is None else hops
+    items = items_of(model, graphs, hops, adapter.margin if adapter else 0)
+    logits = (_run(model, adapter, batch).logits for batch in items.blocks())
+    scores = torch.cat([probabilities(model, adapter, block) for block in logits])
+    return _checked(scores.cpu().numpy())
 
 
 def score_together(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarray]:

@@ -1,8 +1,6 @@
 """Nodes, or pairs of nodes, of a graph that may be too large for one pass."""
 
-import copy
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import torch
@@ -38,12 +36,6 @@ class NodeItems(Items):
     @property
     def batch_size(self) -> int:  # type: ignore[override]
         return len(self) if self._fits else NEIGHBOURHOOD_ITEMS
-
-    def at(self, nodes: np.ndarray) -> Self:
-        """Other nodes of the same graph, which stays packed and normalized."""
-        items = copy.copy(self)
-        items.whole = replace(self.whole, nodes=torch.from_numpy(nodes).to(self.device), pairs=None)
-        return items
 
     def batch(self, indices: np.ndarray) -> Batch:
         whole, chosen = self.whole, torch.from_numpy(indices).to(self.device)

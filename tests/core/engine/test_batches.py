@@ -82,7 +82,8 @@ def test_a_graph_too_large_for_one_pass_is_cut_into_exact_neighbourhoods(conv, d
     monkeypatch.setattr(nodes, "NEIGHBOURHOOD_ITEMS", 4)
     stack, graph = Stack(conv, pool="none"), random_graph(300, 600)
     data, wanted = packed([graph]), np.array([299, 5, 17, 5, *graph.edge_index[1, :6]])
-    items = items_of(model := stack.frozen(device), replace(data, x=csr_array(data.x))).at(wanted)
+    data = replace(data, x=csr_array(data.x), nodes=wanted)
+    items = items_of(model := stack.frozen(device), data)
 
     assert all(block.x.sparse and block.x.shape[0] < 100 for block in items.blocks())
     expected = stack(graph.x, graph.edge_index)[wanted]
