@@ -7,6 +7,7 @@ import logging
 import secrets
 from time import perf_counter
 
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access import Headers
@@ -79,6 +80,8 @@ class Gate:
 
         try:
             await self._admit(scope, headers)
+            if path == "/predict":
+                raise HTTPException(405, headers={"Allow": "POST"})
             await self._api(scope, self._limited(path, headers, receive), send_marked)
         except Exception as error:
             if not status:  # otherwise FastAPI's last handler has answered and logged it

@@ -25,7 +25,6 @@ STATUS_HEADERS = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-FRAMEWORK_CODES = {404: "not_found", 405: "method_not_allowed"}
 
 
 class Problem(BaseModel):
@@ -58,7 +57,7 @@ def check_body_size(size: int, limit: int) -> None:
 def describe_faults(faults: Iterable[Mapping[str, Any]], *root: str) -> str:
     """Pydantic's errors without their input, which may be huge or hold NaN."""
     lines = [f"{'.'.join(map(str, (*root, *fault['loc'])))}: {fault['msg']}" for fault in faults]
-    return "; ".join(lines[:LISTED_FAULTS])
+    return "; ".join(lines[:LISTED_FAULTS]).replace("Value error, ", "")
 
 
 def problem_response(error: Exception, path: str) -> Response:
@@ -89,8 +88,12 @@ def _as_refusal(error: BaseException) -> Refusal:
             return Refusal(422, "invalid_input", describe_faults(error.errors()))
         case HTTPException(__cause__=OSError() as cause):  # while an upload went to disk
             return _as_refusal(cause)
-        case HTTPException(status_code=status):
-            return Refusal(status, FRAMEWORK_CODES.get(status, "bad_request"), error.detail)
+        case HTTPException(status_code=404):
+            return Refusal(404, "not_found", "There is no such route. /docs lists them.")
+        case HTTPException(status_code=405):
+            return Refusal(405, "method_not_allowed", "This route takes other methods. See /docs.")
+        case HTTPException():
+            return Refusal(error.status_code, "bad_request", error.detail)
         case exc.IntegrityError():
             detail = "Another request has just taken this name, or deleted something named here."
             return Refusal(409, "conflict", detail)

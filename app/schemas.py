@@ -30,6 +30,13 @@ def _text_of_file(value: Any) -> Any:
     return value.file.read(MAX_CONFIG_BYTES + 1) if hasattr(value, "file") else value
 
 
+def _must_be_file(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("this part must be a file, not text; with curl, put @ before its path")
+    return value
+
+
+File = Annotated[UploadFile, BeforeValidator(_must_be_file)]
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f/]+$", max_length=128)]
 Id = Annotated[str, Field(max_length=256)]
 Hops = Annotated[int, Field(ge=1, le=8)]
@@ -70,18 +77,25 @@ def parse_config(kind: type[Config], text: str) -> Config:
 
 
 class JobForm(Request):
-    checkpoint: UploadFile | None = Field(None, description="The frozen GNN; or give `model`.")
-    probe: UploadFile | None = Field(None, description="A few graphs with your own `logits`.")
+    checkpoint: File | None = Field(None, description="The frozen GNN; or give `model`.")
+    probe: File | None = Field(None, description="A few graphs with your own `logits`.")
     model: Id | None = Field(None, description="A stored model's id or name.")
-    graphs: UploadFile | None = Field(None, description="The target graphs; or give `dataset`.")
+    graphs: File | None = Field(None, description="The target graphs; or give `dataset`.")
     dataset: Id | None = None
-    reference: UploadFile | None = Field(None, description="Labelled source graphs; not kept.")
+    reference: File | None = Field(None, description="Labelled source graphs; not kept.")
     profile: Id | None = None
     config: ConfigText = Field(
         "{}",
         description=f"JSON with any of: {', '.join(SubmissionConfig.model_fields)}.",
         examples=[STACK_EXAMPLE],
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_settings_as_parts(cls, parts: Any) -> Any:
+        if misplaced := SubmissionConfig.model_fields.keys() & parts:
+            raise ValueError(f"`{min(misplaced)}` goes in the JSON of the part `config`")
+        return parts
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
@@ -94,8 +108,8 @@ class JobForm(Request):
 
 
 class ModelForm(Request):
-    checkpoint: UploadFile = Field(description="A state dict, or a file from `ugprompt.export`.")
-    probe: UploadFile | None = Field(None, description="A few graphs with your own `logits`.")
+    checkpoint: File = Field(description="A state dict, or a file from `ugprompt.export`.")
+    probe: File | None = Field(None, description="A few graphs with your own `logits`.")
     name: Name | None = Field(None, examples=["demo"])
     config: ConfigText = Field(
         "{}", description="JSON with `architecture` and `preprocessing`.", examples=[STACK_EXAMPLE]
@@ -103,15 +117,15 @@ class ModelForm(Request):
 
 
 class DatasetForm(Request):
-    graphs: UploadFile = Field(description="The file's name tells its format.")
+    graphs: File = Field(description="The file's name tells its format.")
     name: Name | None = None
     config: ConfigText = Field("{}", description="JSON with `read`, the reader's options.")
 
 
 class ProfileForm(Request):
     model: Id = Field(examples=["demo"])
-    reference: UploadFile | None = Field(None, description="Labelled source graphs; not kept.")
-    profile: UploadFile | None = Field(None, description="Or a profile that the client computed.")
+    reference: File | None = Field(None, description="Labelled source graphs; not kept.")
+    profile: File | None = Field(None, description="Or a profile that the client computed.")
     name: Name | None = None
     config: ConfigText = Field("{}", description="JSON with `read` and `hops`, as for a job.")
 

@@ -10,8 +10,8 @@ from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
 from app.rows import Rows
 from app.schemas import JobForm, Scoring, SubmissionConfig, parse_config
-from app.serving.targets import name_in, resolve
-from core.engine import unit_of
+from app.serving.targets import CPU, name_in, resolve
+from app.serving.units import check_unit, hops_of
 from core.methods import PRETRAININGS
 from core.methods.config import JobConfig, check_job
 from core.models import conform
@@ -22,7 +22,7 @@ from ugprompt import resources
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile
 from ugprompt.program.files import ModelFile
-from worker.artifacts import model_row, read_dataset, read_model
+from worker.artifacts import model_row, read_adapter, read_dataset, read_model
 
 logger = logging.getLogger(__name__)
 router = APIRouter(tags=["jobs"])
@@ -129,13 +129,9 @@ def _score(rows: Rows, request: Scoring, key: str | None) -> Job:
     model, prompt, _ = resolve(rows, name_in(request))
     dataset = rows.get(Dataset, request.dataset)
     program = read_model(rows.store, model.blob).program
-    if program.classes is None and prompt is None:
-        raise InputError("This model has no head, so it scores only with a few-shot prompt.")
+    adapter = read_adapter(rows.store, prompt.blob, CPU) if prompt else None
     graphs = conform(program, read_dataset(rows.store, dataset.blob))
-    if prompt is None:
-        unit_of(program, graphs, request.hops)
-    elif request.hops:
-        raise InputError("`hops` goes with a bare model. A prompt keeps its own.")
+    check_unit(program, adapter, graphs, hops_of(adapter, request.hops))
     job = _new_job(rows, request, key, request.queue)
     job.kind, job.config = "score", {"format": request.format, "hops": request.hops}
     job.model_id, job.dataset_id = model.id, dataset.id

@@ -14,6 +14,7 @@ from app.serving.catalog import Catalog
 from app.serving.messages import PredictOptions, PredictRequest
 from app.serving.targets import StoredGraphs, Target, name_in
 from app.serving.traffic import TrafficLog
+from app.serving.units import check_unit, hops_of
 from core.engine import unit_of
 from core.graphs import GraphLimits, Graphs
 from core.graphs.edges import add_reverse_edges
@@ -56,8 +57,8 @@ class Predictor:
             assert isinstance(options, PredictRequest) and options.dataset is not None
             stored = await self._catalog.dataset(project, options.dataset)
             return await self._predict_stored(target, options, stored, encode)
-        small = small and graphs.x.shape[0] <= SMALL_NODES
-        if small and target.model_bytes <= SMALL_MODEL_BYTES and _hops(target, options) is None:
+        light = graphs.x.shape[0] <= SMALL_NODES and target.model_bytes <= SMALL_MODEL_BYTES
+        if small and light and hops_of(target.adapter, options.hops) is None:
             graphs = _prepared(target, options, graphs)
             scores = await self._batcher.score(target.model, target.adapter, graphs)
             base = None
@@ -81,7 +82,7 @@ class Predictor:
         graphs: Graphs,
         encode: Callable[[Answer], bytes],
     ) -> bytes:
-        graphs, hops = _prepared(target, options, graphs), _hops(target, options)
+        graphs, hops = _prepared(target, options, graphs), hops_of(target.adapter, options.hops)
         scores = score(target.model, target.adapter, graphs, hops)
         base = score(target.model, None, graphs, hops) if options.include_base else None
         return self._finish(target, options, graphs, scores, base, encode)
@@ -97,7 +98,7 @@ class Predictor:
             raise InputError("A dataset gets its reverse edges at upload, by the `read` option.")
         graphs = await self._off_loop(stored.index.choose, request.nodes, request.pairs)
         program = target.model.program
-        unit = unit_of(program, graphs, _hops(target, request))
+        unit = unit_of(program, graphs, hops_of(target.adapter, request.hops))
         if unit != "nodes" or program.task != "node" or graphs.pairs is not None:
             return await self._off_loop(self._predict_alone, target, request, graphs, encode)
 
@@ -133,7 +134,7 @@ class Predictor:
             answer["deployment"] = target.deployment.name
             self._traffic.add(target.deployment, graphs, scores)
         if (graphs.graph_ids or graphs.node_ids) and graphs.pairs is None:
-            unit = unit_of(target.model.program, graphs, _hops(target, options))
+            unit = unit_of(target.model.program, graphs, hops_of(target.adapter, options.hops))
             if ids := graphs.item_ids("graph" if unit == "graphs" else "node"):
                 answer["ids"] = ids
         if target.class_names:
@@ -146,15 +147,9 @@ class Predictor:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
 
-def _hops(target: Target, options: PredictOptions) -> int | None:
-    if target.adapter is None:
-        return options.hops
-    if options.hops not in (None, target.adapter.hops):
-        raise InputError("A prompt keeps the `hops` that it was trained with. Leave it out.")
-    return target.adapter.hops
-
-
 def _prepared(target: Target, options: PredictOptions, graphs: Graphs) -> Graphs:
     if options.add_reverse_edges:
         graphs = add_reverse_edges(graphs)
-    return conform(target.model.program, graphs)
+    program, adapter = target.model.program, target.adapter
+    check_unit(program, adapter, graphs, hops_of(adapter, options.hops))
+    return conform(program, graphs)

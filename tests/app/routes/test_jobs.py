@@ -91,6 +91,8 @@ def test_the_config_may_be_sent_as_a_file(api):
         ({}, {}, {"model": "other"}, "not both"),
         ({}, {}, {"config": "{"}, "JSON"),
         ({}, {}, {"config": "[" * 100_000}, "JSON"),
+        ({"graphs": None}, {}, {"graphs": "target.npz"}, "must be a file"),
+        ({}, {}, {"method": "ugprompt"}, "`method` goes in"),
         ({}, {"sede": 1}, {}, "sede"),
         ({}, {"epochs": 1}, {}, "under hyperparameters"),
         ({}, {"method": "magic"}, {}, "magic"),

@@ -89,6 +89,10 @@ def test_a_node_classifier_scores_the_nodes_of_a_sent_or_stored_graph_by_id(api)
     assert "nodes[1]" in refused(
         api.post("/predict", json=stored | {"nodes": [100, 3]}), 422, "unknown_node"
     )
+    pairs = {"nodes": None, "pairs": [[100], [99]]}
+    for source in (sent, {"dataset": dataset}):
+        response = api.post("/predict", json=request | source | pairs)
+        assert "`pairs`" in refused(response, 422, "invalid_input")
     api.delete(f"/datasets/{dataset}")
     refused(api.post("/predict", json=stored), 404, "not_found")
 
@@ -132,4 +136,5 @@ def test_a_body_of_the_wrong_kind_is_refused(api, adapted):
     content = npz(random_graphs(1))
     assert NPZ in refused(api.post("/predict", content=content), 422, "invalid_json")
     assert post_npz(api, b"{}", model=adapted["model"]).status_code == 422
+    refused(api.get("/predict"), 405, "method_not_allowed")
     assert "modle" in refused(post_npz(api, content, modle="m"), 422, "invalid_input")
