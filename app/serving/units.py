@@ -3,6 +3,7 @@
 from core.engine import unit_of
 from core.graphs import Graphs
 from core.prompts import Adapter
+from core.prompts.head import Head
 from ugprompt.errors import InputError
 from ugprompt.program.schema import Program
 
@@ -16,8 +17,10 @@ def hops_of(adapter: Adapter | None, asked: int | None) -> int | None:
 
 
 def check_unit(program: Program, adapter: Adapter | None, graphs: Graphs, hops: int | None) -> None:
-    own_classes = adapter is not None and adapter.class_names is not None
-    if program.classes is None and not own_classes:
+    unit = unit_of(program, graphs, hops)
+    if isinstance(adapter, Head):
+        return  # it knows what it was trained on, and refuses the rest itself
+    if program.classes is None:
         raise InputError("This model has no head, so only a few-shot prompt can give it classes.")
-    if unit_of(program, graphs, hops) == "nodes" and graphs.pairs is not None and not own_classes:
+    if unit == "nodes" and graphs.pairs is not None:
         raise InputError("This model classifies nodes, so it cannot score `pairs`.")
