@@ -78,7 +78,7 @@ def verdict(rig: Rig, accepted: list[str]) -> list[str]:
         problems.append(f"{len(accepted)} jobs left {prompts.total()} prompts")
     for api in rig.apis:
         with api.wait().client() as client:
-            answers = [predict(client, prompt=job.prompt_id) for job in jobs]
+            answers = [predict(client, prompt=job.prompt_id) for job in jobs if job.prompt_id]
         problems += [f"A prompt does not load: {a.text}" for a in answers if a.is_error]
     redone = sum(job.attempt > 1 for job in jobs)
     if not redone:

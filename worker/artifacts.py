@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from safetensors import SafetensorError
 
 from core.graphs import GraphLimits, Graphs, read_npz
 from core.prompts import Adapter, load_adapter
@@ -39,7 +40,12 @@ def pick_device(settings: Settings) -> torch.device:
 @contextmanager
 def scratch_file(store: Store) -> Iterator[Path]:
     with TemporaryDirectory(dir=store.scratch) as folder:
-        yield Path(folder, "file")
+        try:
+            yield Path(folder, "file")
+        except SafetensorError as error:
+            if "I/O error" in str(error):  # how it reports a full disk
+                raise OSError(str(error)) from error
+            raise
 
 
 def model_row(store: Store, project_id: str, model: ModelFile, name: str | None = None) -> Model:

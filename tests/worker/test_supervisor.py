@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from threading import Event
 
@@ -170,6 +170,19 @@ def test_a_job_goes_on_from_its_saved_epoch_after_the_trainer_is_killed(bench):
     assert running.result()
     assert (resumed.attempt, resumed.lost_attempts) == (2, 1)
     assert resumed.progress["step"] > saved_steps > 0
+
+
+def test_a_trained_prompt_waits_for_room_on_the_disk(bench):
+    assert bench.supervisor.warm_up()
+    (trainer,) = bench.trainers()
+    before = trainer.rlimit(psutil.RLIMIT_FSIZE)
+    trainer.rlimit(psutil.RLIMIT_FSIZE, (0, before[1]))
+    job, running = bench.submit(epochs=1), bench.start()
+    bench.when(job, lambda row: row.finished_at or (row.progress or {}).get("step") == 2)
+    assert not wait([running], timeout=1).done
+    trainer.rlimit(psutil.RLIMIT_FSIZE, before)
+    assert running.result()
+    assert bench.row(Job, job.id).status == "succeeded"
 
 
 def test_a_refused_allocation_fails_its_job_and_the_trainer_lives_on(bench):
