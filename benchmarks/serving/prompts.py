@@ -4,12 +4,13 @@ python -m benchmarks.serving.prompts [--prompts 1000]
 """
 
 import argparse
+import os
 from statistics import median
 
 from benchmarks.serving import harness
 
 CONNECTIONS = 32
-WARM_UP_SECONDS = 8  # for every process to load every prompt
+WARM_UP_DRAWS = 8  # of each prompt in each process, so that nearly all are loaded
 
 
 def main() -> None:
@@ -20,7 +21,9 @@ def main() -> None:
     args = parser.parse_args()
     with harness.running() as service:
         bodies = harness.request_bodies(harness.add_prompts(service, args.prompts))
-        harness.requests_per_second(service.url, bodies, CONNECTIONS, WARM_UP_SECONDS)
+        left = float(WARM_UP_DRAWS * args.prompts * (os.cpu_count() or 1))
+        while left > 0:
+            left -= 2 * harness.requests_per_second(service.url, bodies, CONNECTIONS, seconds=2)
         rounds = [
             [
                 harness.requests_per_second(service.url, chosen, CONNECTIONS, args.seconds)
