@@ -38,6 +38,7 @@ DEFAULTS = {
 WRK_SCRIPT = """
 local requests = {}
 function init()
+  math.randomseed(os.time())  -- or every run would draw the same requests
   for body in io.lines(%s) do
     requests[#requests + 1] = wrk.format("POST", nil, nil, body)
   end
