@@ -26,7 +26,7 @@ ROWS: dict[str, tuple[str | None, list[dict[str, Any]]]] = {
 def _table(title: str, level: Literal["graph", "node"], options: Options) -> Table:
     paper, table = PUBLISHED["graphprompt"][level], Table(title, {})
     tasks = range(options.seeds or TASKS)
-    for (name, (method, settings)), shots in product(ROWS.items(), options.shots or [None]):
+    for (name, (method, settings)), shots in product(ROWS.items(), options.shots or [0]):
         if name not in paper and method in (None, "gppt"):
             continue
         row = {}
@@ -39,7 +39,7 @@ def _table(title: str, level: Literal["graph", "node"], options: Options) -> Tab
             ]
             quoted = name in paper and count == paper["shots"][position]
             row[dataset] = Cell("accuracy", choices, paper[name][position] if quoted else math.nan)
-        if shots is None:
+        if not shots:
             table.rows[name] = row
         elif method:
             table.rows[f"{name}, {shots}-shot"] = row

@@ -13,6 +13,7 @@ from core.experiments.tables import PUBLISHED, Cell, Options, Table
 Conv = Literal["gcn", "gat"]
 GRAPH_SETS = ["ENZYMES", "PROTEINS", "DHFR"]
 NODE_SETS = ["Cora", "CiteSeer", "PubMed"]
+LARGE_SETS = ["PubMed", "Flickr"]
 TWO_CLASSES = ["PROTEINS", "DHFR"]  # the paper gives the positive class's F1 for these
 
 # From the authors' repository. It has none for Flickr, which takes PubMed's.
@@ -68,7 +69,8 @@ class Row:
             return [authors | self.changes, *(_try(dataset, n) for n in range(self.tries))]
         if self.method in (BASE, "auto"):
             return [{}]
-        shared = {"epochs": authors["epochs"], "batch_size": 64}
+        # On the large sets, ten epochs are already as many steps as the small ones get.
+        shared = {"epochs": 10 if dataset in LARGE_SETS else authors["epochs"], "batch_size": 64}
         choices = [shared | {"learning_rate": rate} for rate in GRID["learning_rate"]]
         if self.method == "all_in_one":  # ten tokens outnumber the nodes of a small subgraph
             choices.append(choices[-1] | {"tokens": 2})
@@ -143,7 +145,7 @@ def tables(options: Options) -> dict[str, Table]:
     six, two, flickr = GRAPH_SETS + NODE_SETS, ["PROTEINS", "Cora"], [*NODE_SETS, "Flickr"]
     table: Callable[..., Table] = partial(_table, options=options)
     both, other = partial(table, convs=("gcn", "gat")), partial(table, shift="other")
-    ablation, rows = partial(table, seeds=(5, 2)), partial(_comparison, options=options)
+    ablation, rows = partial(table, seeds=(3, 1)), partial(_comparison, options=options)
     ugprompt, neither = Row("ugprompt"), _regularized(0.0, 0.0, "neither term")
     masks = [
         Row(f"strong mask {rate}", changes={"weak_mask": 0.1, "strong_mask": rate})
@@ -163,7 +165,7 @@ def tables(options: Options) -> dict[str, Table]:
         *(neither, _regularized(1.0, 0.0), _regularized(0.0, 1.0)),
         *(Row(f"{term} alone, % over neither", None) for term in ("diversity", "adversarial")),
     ]
-    halves = partial(both, seeds=(5, 2))
+    halves = partial(both, seeds=(3, 1))
     return {
         "1": both("Table 1: graphs, homophily shift", GRAPH_SETS, rows(GRAPH_SETS, 25)),
         "2": both("Table 2: nodes, PageRank shift", flickr, rows(NODE_SETS, 25)),

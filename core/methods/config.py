@@ -10,6 +10,7 @@ from core.graphs import Graphs
 from core.graphs.labels import require_model_classes
 from core.methods import METHODS, PRETRAININGS
 from core.methods.task import Method, Pretraining, Settings
+from core.models.conform import require_both_directions
 from core.profiles import check_profile
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile
@@ -19,14 +20,18 @@ from ugprompt.program.schema import Program
 class JobConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    method: str = Field("auto", max_length=64, description="One of those that GET /methods lists.")
-    seed: int = Field(0, ge=0, lt=2**32)
-    class_prior: list[Annotated[float, Field(ge=0, le=1e12)]] | None = Field(
-        None, description="The class shares that you expect among the target graphs."
+    method: str = Field(
+        default="auto", max_length=64, description="One of those that GET /methods lists."
     )
-    use_labels: bool = Field(False, description="Let `auto` and `ugprompt` see the graphs' `y`.")
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    class_prior: list[Annotated[float, Field(ge=0, le=1e12)]] | None = Field(
+        default=None, description="The class shares that you expect among the target graphs."
+    )
+    use_labels: bool = Field(
+        default=False, description="Let `auto` and `ugprompt` see the graphs' `y`."
+    )
     hops: int | None = Field(
-        None,
+        default=None,
         ge=1,
         le=8,
         description="Has a graph classifier score `nodes` or `pairs`, by subgraphs of this radius.",
@@ -84,6 +89,8 @@ def check_job(
         _check_prior(config.class_prior, program)
     if profile is not None:
         check_profile(profile, program)
+        if profile.undirected[0]:
+            require_both_directions(graphs)
 
 
 def _check_labels(name: str, method: Method, program: Program, graphs: Graphs, unit: str) -> None:

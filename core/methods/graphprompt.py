@@ -17,6 +17,10 @@ class GraphPromptSettings(heads.HeadSettings):
     temperature: float = Field(0.1, ge=0.001, le=100, description="Divides the cosines.")
 
 
+class GraphPromptPlusSettings(GraphPromptSettings):
+    learning_rate: float = Field(0.001, gt=0, le=10)
+
+
 def train(task: Task, settings: GraphPromptSettings) -> Result:
     names = heads.new_class_names(task, settings)
     head = heads.make_head(task, Prototypes, names, settings.temperature)
@@ -25,7 +29,7 @@ def train(task: Task, settings: GraphPromptSettings) -> Result:
     return heads.tune_head(task, settings, head, embedded)
 
 
-def train_plus(task: Task, settings: GraphPromptSettings) -> Result:
+def train_plus(task: Task, settings: GraphPromptPlusSettings) -> Result:
     model, labels = task.model, labels_of(task)
     names = heads.new_class_names(task, settings)
     head = heads.make_head(task, LayerPrototypes, names, settings.temperature, model.layer_widths)
@@ -53,5 +57,6 @@ GRAPHPROMPT = Method(
 GRAPHPROMPT_PLUS = replace(
     GRAPHPROMPT,
     summary="GraphPrompt+: GraphPrompt with one more prompt before each layer.",
+    settings=GraphPromptPlusSettings,
     train=train_plus,
 )

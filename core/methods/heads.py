@@ -25,6 +25,7 @@ HeadT = TypeVar("HeadT", bound=Head)
 
 
 class HeadSettings(SupervisedSettings):
+    learning_rate: float = Field(0.01, gt=0, le=10)
     new_classes: bool = Field(
         False, description="The labels are not the model's classes, even though they would fit."
     )

@@ -16,7 +16,9 @@ from ugprompt.errors import InputError
 from ugprompt.program.schema import Program
 
 MAX_HIDDEN_EDGES = 10_000
-CALIBRATION = SupervisedSettings(epochs=200, batch_size=2 * MAX_HIDDEN_EDGES, learning_rate=0.2)
+CALIBRATION = SupervisedSettings(
+    epochs=200, batch_size=2 * MAX_HIDDEN_EDGES, learning_rate=0.2, weight_decay=0
+)
 
 
 class LinkSettings(Settings):
@@ -46,8 +48,9 @@ def _hide_links(task: Task, share: float) -> Task:
         raise InputError(
             "Nearly all nodes are linked, so there are no unlinked pairs to learn from."
         )
+    source, target = whole.edge_index
     hidden = pair_keys(node, neighbour, whole.links.size)
-    kept = ~torch.isin(pair_keys(*whole.edge_index, whole.links.size), hidden).numpy()
+    kept = ~torch.isin(pair_keys(source, target, whole.links.size), hidden).numpy()
     pairs = torch.stack([node.repeat(2), torch.cat([other, neighbour])]).numpy()
     graphs = replace(keep_edges(graphs, kept), nodes=None, pairs=pairs)
     labels = torch.arange(2, device=task.model.device).repeat_interleave(len(node))

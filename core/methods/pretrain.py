@@ -56,9 +56,10 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         x, outputs = batch.x.scaled(self.gain).shifted(self.offset), []
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            first, _, second = conv.nn
+            first, _, second = conv.get_submodule("nn").children()
+            weight, bias = first.parameters()
             # What `conv` computes, with the engine's sparse products.
-            hidden = neighbourhood_sums(x.project(first.weight.t()), batch) + first.bias
+            hidden = neighbourhood_sums(x.project(weight.t()), batch) + bias
             outputs.append(norm(second(hidden.relu()).relu()))
             x = Features(outputs[-1])
         return torch.cat(outputs, 1)
@@ -78,10 +79,12 @@ class Encoder(nn.Module):
             "task": "graph" if pooled else "node",
             "steps": steps,
             "marks": marks.model_copy(update={"nodes": "nodes", "pooled": pooled}),
+            "architecture": None,  # it is no longer a plain stack
             "scaler": self.scaler,
             "feature_names": graphs.feature_names,
         }
-        return ModelFile(Program(**dict(stack.program) | changes), stack.weights, verified=True)
+        program = Program.model_validate(dict(stack.program) | changes)
+        return ModelFile(program, stack.weights, verified=True)
 
 
 def _scaler(graphs: Graphs) -> Scaler:

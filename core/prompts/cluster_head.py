@@ -15,7 +15,7 @@ class ClusterHead(Head):
     def __init__(self, unit: str, width: int, classes: int, clusters: int) -> None:
         super().__init__(unit, width, classes, clusters=clusters)
         self.centres = nn.Buffer(torch.zeros(clusters, width))
-        self.seen = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
+        self.seen: Tensor = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
         self.weights = nn.Parameter(torch.zeros(clusters, classes, width))
 
     def classify(self, embedding: Tensor, own_logits: Tensor | None) -> Tensor:

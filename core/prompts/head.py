@@ -27,6 +27,7 @@ def unit_in(model: FrozenModel, batch: Batch) -> str:
 
 def class_means(embedding: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """[C, h], and which classes have an item."""
+    embedding, labels = embedding[labels >= 0], labels[labels >= 0]
     members = (labels == torch.arange(classes, device=labels.device)[:, None]).float()
     counts = members.sum(1, keepdim=True)
     return members @ embedding / counts.clamp(min=1), counts[:, 0] > 0

@@ -25,8 +25,8 @@ class Prototypes(Head):
         super().__init__(unit, width, classes, temperature=temperature)
         self.temperature = temperature
         self.prompt = nn.Parameter(torch.ones(width))
-        self.means = nn.Buffer(torch.zeros(classes, width))
-        self.seen = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
+        self.means: Tensor = nn.Buffer(torch.zeros(classes, width))
+        self.seen: Tensor = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
 
     def remember(self, embedding: Tensor, labels: Tensor) -> None:
         self.means, self.seen = class_means(embedding, labels, self.classes)
