@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from core.engine import FrozenModel, items_of
 from core.graphs import Graphs
+from core.graphs.edges import one_way_edges
 from core.graphs.labels import require_model_classes
 from core.scoring import outputs
 from ugprompt.errors import InputError
@@ -30,8 +31,9 @@ def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None)
     output = outputs(model, None, items_of(model, reference, hops))
     embedding, scores = output.embedding.cpu(), model.probabilities(output.logits).cpu()
     x, sizes = item_rows(model.program, reference)
+    undirected = bool(reference.edge_index.size) and not one_way_edges(reference).any()
     return Profile.of(
-        x, sizes, reference.y, embedding.numpy(), scores.numpy(), model.program.scaler
+        x, sizes, reference.y, embedding.numpy(), scores.numpy(), model.program.scaler, undirected
     )
 
 

@@ -31,8 +31,10 @@ def profile_module(module: nn.Module, graphs: Any, **options: Any) -> Profile:
         for start in range(0, len(graphs), BATCH_GRAPHS)
     ]
     x, sizes, y, embedding, scores = map(np.concatenate, zip(*parts, strict=True))
-    scaler = file.program.scaler
-    return Profile.of(_unscaled(x, scaler), sizes, _classes(y), embedding, scores, scaler)
+    scaler, undirected = file.program.scaler, file.program.undirected
+    return Profile.of(
+        _unscaled(x, scaler), sizes, _classes(y), embedding, scores, scaler, undirected
+    )
 
 
 @torch.no_grad()

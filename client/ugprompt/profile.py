@@ -32,6 +32,7 @@ class Profile(Columns):
     embedding_covariance: np.ndarray  # [h, h] within classes
     score_mean: np.ndarray  # [C, outputs] what the model says of each class
     scaler: np.ndarray  # [2, d] the mean and scale of the model that it was made with
+    undirected: np.ndarray  # [1] 1 if the source lists every edge in both directions
 
     @classmethod
     def of(
@@ -42,6 +43,7 @@ class Profile(Columns):
         embedding: np.ndarray,
         scores: np.ndarray,
         scaler: Scaler | None,
+        undirected: bool,
     ) -> Self:
         """Items own `sizes` consecutive rows of x. Those whose y is -1 are left out."""
         classes = scores.shape[1]
@@ -70,6 +72,7 @@ class Profile(Columns):
             embedding_mean=centres,
             embedding_covariance=residuals.T @ residuals / len(residuals),
             scaler=scaler_array(scaler, x.shape[1]),
+            undirected=np.array([undirected], np.float32),
             score_mean=np.stack([scores[group].mean(axis=0) for group in groups]),
         )
 
@@ -95,6 +98,7 @@ class Profile(Columns):
         self._require((width,), "low", "high", "inner", "nonzero")
         self._require((classes,), "counts")
         self._require((2, width), "scaler")
+        self._require((1,), "undirected")
         self._require((classes, width), "feature_mean", "feature_variance", "item_variance")
         self._require((classes, len(QUANTILE_LEVELS), int(self.graded.sum())), "quantiles")
         self._require((classes, units), "embedding_mean")

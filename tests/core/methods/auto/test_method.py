@@ -5,6 +5,7 @@ import pytest
 
 from core.scoring import score
 from tests.support.shifts import Shifted, drifted
+from ugprompt.errors import InputError
 
 
 def keep_labels(case, count):
@@ -36,6 +37,18 @@ def test_labels_overrule_a_repair_that_harms():
 def test_too_few_labels_are_not_judged_by():
     case = keep_labels(Shifted("continuous", drifted), 5).adapt(use_labels=True)
     case.assert_unchanged("the job has 5")
+
+
+def test_edges_listed_once_are_refused_only_where_the_reference_is_undirected():
+    def listed_once(graphs):
+        return replace(graphs, edge_index=graphs.edge_index[:, np.less(*graphs.edge_index)])
+
+    case = Shifted("continuous")
+    case.target = listed_once(case.target)
+    with pytest.raises(InputError, match="one direction only"):
+        case.adapt(reference=True)
+    case.reference = listed_once(case.reference)
+    assert case.adapt(reference=True).report.verdict == "unchanged"
 
 
 @pytest.mark.parametrize("count", [1, 19])
