@@ -3,6 +3,7 @@
 from core.engine.adam import Adam
 from core.engine.augment import masked, without_edges
 from core.engine.batch import Batch
+from core.engine.ego import EgoItems
 from core.engine.items import GraphItems, Items
 from core.engine.links import GCN, MEAN, SUM, Aggregation, Links
 from core.engine.model import FrozenModel, Output
@@ -34,9 +35,7 @@ def unit_of(program: Program, graphs: Graphs, hops: int | None) -> str:
 
 def items_of(model: FrozenModel, graphs: Graphs, hops: int | None = None, margin: int = 0) -> Items:
     unit = unit_of(model.program, graphs, hops)
-    if unit == "subgraphs":
-        from core.engine.ego import EgoItems
-
+    if hops is not None:
         return EgoItems(graphs, hops, model.device)
     return NodeItems(graphs, model, margin) if unit == "nodes" else GraphItems(graphs, model.device)
 

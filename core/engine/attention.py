@@ -26,6 +26,7 @@ class Attend:
 
     def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
         adjacency = _copies(batch.adjacency(self.aggregation), self.heads)
+        assert adjacency.values is not None
         pattern, split = adjacency.pattern, x.shape[1] - 2 * self.heads
         h, (source, target) = self._by_head(x[:, :split]), x[:, split:].t().reshape(2, -1).unbind()
         raw = source.index_select(0, pattern.columns).add_(target.index_select(0, pattern.rows))

@@ -123,7 +123,7 @@ def fast_form(module: Any) -> list[Any]:
 
 def gain_and_offset(layer: Any) -> tuple[Tensor, Tensor] | None:
     """What a frozen batch norm does to each column; None for any other layer."""
-    if type(layer) is not nn.BatchNorm1d or layer.running_var is None:
+    if type(layer) is not nn.BatchNorm1d or layer.running_var is None or layer.running_mean is None:
         return None
     gain = (layer.running_var + layer.eps).rsqrt() * (layer.weight if layer.affine else 1)
     return gain, (layer.bias if layer.affine else 0) - layer.running_mean * gain

@@ -1,7 +1,7 @@
 """Every way to train an adapter, and to make a model. A new one takes a file and a line here."""
 
-from core.methods.auto.method import AUTO
 from core.methods.all_in_one import ALL_IN_ONE
+from core.methods.auto.method import AUTO
 from core.methods.gpf import GPF, GPF_PLUS
 from core.methods.gppt import GPPT
 from core.methods.graphprompt import GRAPHPROMPT, GRAPHPROMPT_PLUS

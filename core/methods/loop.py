@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from core.engine import Batch, Items
-from core.engine.replay import replayed
+from core.engine.replay import TakeStep, replayed
 from core.methods.task import Monitor
 from ugprompt.errors import InputError
 
@@ -83,7 +83,7 @@ def fit(
     start = _resume(task, state, first)
     task.steps += start * schedule.per_epoch
     meter, saved = _Meter(step), time.monotonic()
-    stepping = nullcontext(partial(_eager, meter, items))
+    stepping: AbstractContextManager[TakeStep] = nullcontext(partial(_eager, meter, items))
     if fixed_shapes and items.device.type == "cuda":
         stepping = replayed(meter, items, schedule.orders(), schedule.batch_size) or stepping
     reported = -math.inf
