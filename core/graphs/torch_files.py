@@ -2,14 +2,22 @@
 
 import threading
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import serialization
+from torch._weights_only_unpickler import _get_allowed_globals
+from torch.overrides import TorchFunctionMode
 
 _ALLOW_LIST_LOCK = threading.Lock()
+# Torch trusts these, yet with them a few bytes can ask for gigabytes, as `bytearray(n)` does.
+_ALLOCATORS = (
+    "builtins.bytearray",
+    "_codecs.encode",
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor",
+)
 
 
 class Inert:
@@ -24,6 +32,17 @@ class Inert:
         self.state = state
 
 
+class _NoIteration(TorchFunctionMode):
+    """`set(tensor)` and its like make an object of each row, and a stride of 0 makes rows free."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.Tensor.unbind:
+            raise ValueError("The file iterates over a tensor.")
+        return func(*args, **(kwargs or {}))
+
+
 def load_saved(path: Path, stand_ins: Mapping[str, type]) -> Any:
     """`stand_ins` are by full name. What else torch does not trust by itself becomes `Inert`.
 
@@ -33,11 +52,15 @@ def load_saved(path: Path, stand_ins: Mapping[str, type]) -> Any:
     with _ALLOW_LIST_LOCK:
         allowed = serialization.get_safe_globals()
         serialization.clear_safe_globals()
+        trusted = _get_allowed_globals()  # torch has no public way to trust less
+        allocators = {name: trusted.pop(name) for name in _ALLOCATORS}
         try:
-            named = {}
+            named = dict.fromkeys(_ALLOCATORS, Inert)
             if zipfile.is_zipfile(path):  # torch cannot list the names in a file from before 1.6
-                named = dict.fromkeys(serialization.get_unsafe_globals_in_checkpoint(path), Inert)
-            with serialization.safe_globals([(c, n) for n, c in {**named, **stand_ins}.items()]):
+                named |= dict.fromkeys(serialization.get_unsafe_globals_in_checkpoint(path), Inert)
+            safe: list[Any] = [(kind, name) for name, kind in {**named, **stand_ins}.items()]
+            with serialization.safe_globals(safe), _NoIteration():
                 return torch.load(path, map_location="cpu", weights_only=True)
         finally:
+            trusted.update(allocators)
             serialization.add_safe_globals(allowed)
