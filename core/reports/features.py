@@ -20,8 +20,9 @@ LEAST_SPREAD_FACTOR = 2.0
 ROUNDING = 1e-5  # of float32 sums, relative to their mean
 
 NOTES = {
-    "profile": "Compared with the source profile. A feature is listed when neither chance nor "
-    "another mix of the source's classes explains its mean, or its spread halved or doubled.",
+    "profile": "Compared with the source profile. Only a clear move counts here: neither chance "
+    "nor another mix of the source's classes explains the mean, or the spread halved or doubled. "
+    "A repair chooses features by its own test, so it may map more of them, or fewer.",
     "scaler": "Compared with the model's scaler, taken as the source's means and deviations. "
     "Other class shares can move a feature too.",
     "prompt": "The job saw no source data, so drift was not measured. These are the features that "

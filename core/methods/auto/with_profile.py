@@ -40,7 +40,10 @@ def match_profile(sample: Sample, profile: Profile) -> Trial:
     before, seen_shares = clusters.compare(sample.run(Identity()).embedding)
     prompt, features, after, *_ = _best_attempt(sample, matcher, clusters, seen_shares)
     evidence = {"features": features, "distance_before": before, "distance_after": after}
-    found = f"Features drifted from the source. Mapping {features} of {len(matcher.proved)} back"
+    found = (
+        "At least one feature drifted from the source. "
+        f"Mapping {features} of {len(matcher.proved)} back, slight moves included,"
+    )
     if not after < MOST_DISTANCE_LEFT * before:
         reason = f"{found} would bring the embeddings little or no nearer to the source's."
         return Trial(NAME, reason, prompt, False, evidence)
