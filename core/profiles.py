@@ -33,7 +33,7 @@ def make_profile(model: FrozenModel, reference: Graphs, hops: int | None = None)
     x, sizes = item_rows(model.program, reference)
     undirected = bool(reference.edge_index.size) and not one_way_edges(reference).any()
     return Profile.of(
-        x, sizes, reference.y, embedding.numpy(), scores.numpy(), model.program.scaler, undirected
+        x, sizes, reference.y, embedding.numpy(), scores.numpy(), model.program, undirected
     )
 
 

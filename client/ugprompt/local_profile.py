@@ -31,10 +31,8 @@ def profile_module(module: nn.Module, graphs: Any, **options: Any) -> Profile:
         for start in range(0, len(graphs), BATCH_GRAPHS)
     ]
     x, sizes, y, embedding, scores = map(np.concatenate, zip(*parts, strict=True))
-    scaler, undirected = file.program.scaler, file.program.undirected
-    return Profile.of(
-        _unscaled(x, scaler), sizes, _classes(y), embedding, scores, scaler, undirected
-    )
+    raw, undirected = _unscaled(x, file.program.scaler), file.program.undirected
+    return Profile.of(raw, sizes, _classes(y), embedding, scores, file.program, undirected)
 
 
 @torch.no_grad()
@@ -62,7 +60,7 @@ def _run(program: Program, calls: list[Call], graphs: list[Data]) -> tuple[np.nd
     if marks.pooled:
         return x, np.diff(ptr), arrays["y"], embedding.numpy(), scores.numpy()
     rows, y = arrays.get("nodes", np.arange(len(x))), arrays["y"]
-    y = y if len(y) == len(rows) else y[rows]
+    y = y[rows] if len(y) == len(x) != len(rows) else y
     return x[rows], np.ones(len(rows), np.int64), y, embedding[rows].numpy(), scores[rows].numpy()
 
 

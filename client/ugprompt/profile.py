@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 
 from ugprompt.columns import QUANTILE_LEVELS, Columns
 from ugprompt.errors import InputError
-from ugprompt.program.schema import Scaler
+from ugprompt.program.schema import Program, Scaler
 
 FORMAT = 1
 # A smaller class is summarized as the whole source is, or its summary would give its items away.
@@ -42,13 +42,18 @@ class Profile(Columns):
         y: np.ndarray,
         embedding: np.ndarray,
         scores: np.ndarray,
-        scaler: Scaler | None,
+        program: Program,
         undirected: bool,
     ) -> Self:
         """Items own `sizes` consecutive rows of x. Those whose y is -1 are left out."""
         classes = scores.shape[1]
         if len(y) != len(sizes):
             raise InputError(f"The reference has {len(sizes)} items, but {len(y)} labels in `y`.")
+        if y.ndim > 1 and program.output != "sigmoid":
+            raise InputError(
+                f"The reference's `y` has the shape {list(y.shape)}, but the model gives one class "
+                "an item. Send class numbers, not one-hot rows."
+            )
         if y.max() >= classes:
             raise InputError(f"The reference has class {y.max()}, but the model has {classes}.")
         if not (np.isfinite(embedding).all() and np.isfinite(scores).all()):
@@ -71,7 +76,7 @@ class Profile(Columns):
             **vars(Columns.summarize(x, sizes, groups)) | {"counts": counts},
             embedding_mean=centres,
             embedding_covariance=residuals.T @ residuals / len(residuals),
-            scaler=scaler_array(scaler, x.shape[1]),
+            scaler=scaler_array(program.scaler, x.shape[1]),
             undirected=np.array([undirected], np.float32),
             score_mean=np.stack([scores[group].mean(axis=0) for group in groups]),
         )

@@ -76,6 +76,14 @@ def test_the_clients_profile_holds_raw_features_where_the_model_has_a_scaler():
         check_profile(profile_module(Stack(), graphs), model.program)
 
 
+def test_the_client_refuses_graph_labels_for_a_node_model():
+    graphs = random_graphs(20)
+    for graph in graphs:
+        graph.y = torch.tensor([0])
+    with pytest.raises(InputError, match="but 20 labels"):
+        profile_module(Stack(pool="none"), graphs)
+
+
 @pytest.mark.parametrize(
     ("y", "message"),
     [
@@ -83,6 +91,7 @@ def test_the_clients_profile_holds_raw_features_where_the_model_has_a_scaler():
         (np.resize([0, 3], 30), "class 3, but the model has 3"),
         (np.array([0, 1] + [-1] * 28), "at least 5"),
         (np.zeros(7, np.int64), "30 items, but 7 labels"),
+        (np.resize(np.eye(3, dtype=np.int64), (30, 3)), "not one-hot"),
     ],
 )
 def test_unusable_labels_are_refused(y, message):
