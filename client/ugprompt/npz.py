@@ -86,6 +86,10 @@ def _graph_arrays(graph: Any, index: int) -> dict[str, np.ndarray]:
             "Transpose a list of pairs with `.t()`."
         )
     if "nodes" in arrays and arrays["nodes"].dtype == np.bool_:
+        if (shape := arrays["nodes"].shape) != (size,):
+            raise InputError(
+                f"graphs[{index}].nodes is a mask of shape {list(shape)}, but x has {size} rows."
+            )
         arrays["nodes"] = np.flatnonzero(arrays["nodes"])
     # Once the graphs are packed, a stray number could pass for a node of the next graph.
     for name in _ROW_FIELDS:

@@ -55,6 +55,7 @@ def test_a_graph_without_a_label_among_labelled_ones_is_unlabeled():
         (Data(x=X, edge_index=EDGE, edge_attr=torch.ones(1)), r"graphs\[1\].edge_attr has 0"),
         (Data(edge_index=EDGE), "no node features"),
         (Data(x=X, batch=torch.arange(2)), "several graphs"),
+        (Data(x=X, nodes=torch.tensor([[False, True], [False, False]])), r"mask of shape \[2, 2\]"),
         (HeteroData(), "heterogeneous"),
     ],
 )
