@@ -49,13 +49,21 @@ class Connection:
     def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError(f"The service's URL must start with http:// or https://, not {url!r}.")
+        try:
+            host = httpx.URL(url).host
+        except httpx.InvalidURL as error:
+            raise InputError(f"The service's URL is not valid: {error}") from None
+        # A key that is read from a file ends in a line break, and httpx's error would print it.
+        api_key = (api_key or "").strip()
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise InputError("The API key holds a character that no key has. Copy it again.")
         self.retries = retries
         self.http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
             timeout=httpx.Timeout(timeout, connect=5),
             # HTTP_PROXY must not carry off the key and the graphs that are meant for this machine.
-            trust_env=httpx.URL(url).host not in LOOPBACK_HOSTS,
+            trust_env=host not in LOOPBACK_HOSTS,
         )
 
     def send(

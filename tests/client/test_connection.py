@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.processes import HOST, free_port
-from ugprompt import Client, ServiceError, UnreachableError, connection
+from ugprompt import Client, InputError, ServiceError, UnreachableError, connection
 
 LOSE_ANSWER, CUT_ANSWER = "lose the answer", "send half of the answer"
 
@@ -96,6 +96,15 @@ def test_a_local_service_is_not_reached_through_a_proxy(embedded_service, monkey
 
 def test_the_url_and_the_key_come_from_the_environment(relay, monkeypatch):
     monkeypatch.setenv("UGPROMPT_URL", f"http://{HOST}:{relay.server_port}")
-    monkeypatch.setenv("UGPROMPT_API_KEY", "secret")
+    monkeypatch.setenv("UGPROMPT_API_KEY", "secret\n")
     Client().methods()
     assert relay.authorization == "Bearer secret"
+
+
+@pytest.mark.parametrize(
+    ("port", "key"), [("80a", "secret"), ("80", "secret\nkey"), ("80", "secret\N{EN DASH}key")]
+)
+def test_a_mistyped_url_or_key_is_refused_without_showing_the_key(port, key):
+    with pytest.raises(InputError) as refusal:
+        Client(f"http://{HOST}:{port}", key)
+    assert "secret" not in str(refusal.value)
