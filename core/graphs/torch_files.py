@@ -2,19 +2,20 @@
 
 import threading
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import serialization
 from torch._weights_only_unpickler import _get_allowed_globals
-from torch.overrides import TorchFunctionMode
 
 _ALLOW_LIST_LOCK = threading.Lock()
 # Torch trusts these, yet with them a few bytes can ask for gigabytes, as `bytearray(n)` does.
 _ALLOCATORS = (
     "builtins.bytearray",
+    "builtins.set",
+    "collections.Counter",
     "_codecs.encode",
     "torch._utils._rebuild_device_tensor_from_cpu_tensor",
 )
@@ -32,19 +33,8 @@ class Inert:
         self.state = state
 
 
-class _NoIteration(TorchFunctionMode):
-    """`set(tensor)` and its like make an object of each row, and a stride of 0 makes rows free."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func is torch.Tensor.unbind:
-            raise ValueError("The file iterates over a tensor.")
-        return func(*args, **(kwargs or {}))
-
-
 def load_saved(path: Path, stand_ins: Mapping[str, type]) -> Any:
-    """`stand_ins` are by full name. What else torch does not trust by itself becomes `Inert`.
+    """`stand_ins` are by full name. Allocators, and what torch does not trust, become `Inert`.
 
     A damaged file can raise nearly anything.
     """
@@ -59,7 +49,7 @@ def load_saved(path: Path, stand_ins: Mapping[str, type]) -> Any:
             if zipfile.is_zipfile(path):  # torch cannot list the names in a file from before 1.6
                 named |= dict.fromkeys(serialization.get_unsafe_globals_in_checkpoint(path), Inert)
             safe: list[Any] = [(kind, name) for name, kind in {**named, **stand_ins}.items()]
-            with serialization.safe_globals(safe), _NoIteration():
+            with serialization.safe_globals(safe):
                 return torch.load(path, map_location="cpu", weights_only=True)
         finally:
             trusted.update(allocators)

@@ -1,6 +1,6 @@
 import codecs
 import tracemalloc
-from collections import Counter, OrderedDict
+from collections import Counter
 from functools import reduce
 
 import pytest
@@ -26,7 +26,7 @@ CALLS = {
     "bytearray": Call(bytearray, 200 * MIB),
     "doubled text": reduce(lambda text, _: Call(codecs.encode, text, "hex"), range(26), b"a"),
     "set of rows": Call(set, ROWS),
-    "dict of rows": Call(OrderedDict, ROWS),
+    "count of rows": Call(Counter, ROWS),
 }
 
 
