@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,10 +20,6 @@ class Features:
     gain: Tensor | None = None
     offset: Tensor | None = None
     terms: tuple[tuple[Tensor, Tensor], ...] = ()
-
-    @classmethod
-    def of(cls, base: Any) -> Self:
-        return cls(base)
 
     @property
     def sparse(self) -> bool:
