@@ -240,6 +240,8 @@ class Client:
     def _stored(self, graphs: GraphSource, read: Options | None) -> Iterator[Dataset]:
         """The graphs as a dataset, which is deleted afterwards unless it was there before."""
         if isinstance(graphs, Dataset):
+            if read:
+                raise InputError("A stored dataset is read already. Give `read` to `add_dataset`.")
             yield graphs
             return
         dataset = self.add_dataset(graphs, read=read)

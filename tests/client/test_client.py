@@ -76,6 +76,12 @@ def test_a_graph_is_scored_on_chosen_nodes(client):
         np.testing.assert_allclose(scores, own_scores(module, [graph])[nodes], atol=1e-5)
 
 
+def test_read_options_for_a_stored_dataset_are_refused(client, model, source):
+    dataset = client.add_dataset(source[:2])
+    with pytest.raises(InputError, match="read already"):
+        client.predict(dataset, model=model, read={"add_reverse_edges": True})
+
+
 def test_batch_scoring_writes_what_predict_answers(client, job, shifted, tmp_path):
     with client.score(shifted, tmp_path / "scores.csv", prompt=job).open() as file:
         written = [row[-3:] for row in csv.reader(file)][1:]
