@@ -57,6 +57,7 @@ def test_a_checkpoint_becomes_a_deployment(ugprompt, shifted, name):
     assert job["report"]["reason"] in ugprompt(f"report {job['id']}")
     assert job["prompt"] in ugprompt(f"promote {name} {job['prompt']}")
     assert len(ugprompt(f"predict shifted.npz --deployment {name} --json")["scores"]) == 240
+    assert ugprompt(f"predict shifted.npz --prompt {job['id']} --json")["prompt"] == job["prompt"]
     assert "first 20 of 240" in ugprompt(f"predict shifted.npz --deployment {name}")
     ugprompt(f"predict shifted.npz --deployment {name} --output scores.csv")
     assert len(Path("scores.csv").read_text().splitlines()) == 241

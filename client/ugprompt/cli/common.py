@@ -43,14 +43,14 @@ def connect() -> "Client":
     return Client()
 
 
-def _prompt_of(key: str | None) -> str | None:
+def prompt_of(key: str | None) -> str | None:
     from ugprompt.references import prompt_id
 
     return prompt_id(connect().jobs.get(key)) if key and key.startswith("job_") else key
 
 
 PromptId = Annotated[
-    str, typer.Argument(callback=_prompt_of, help="The id of a prompt, or of its job.")
+    str, typer.Argument(callback=prompt_of, help="The id of a prompt, or of its job.")
 ]
 
 

@@ -17,6 +17,7 @@ from ugprompt.cli.common import (
     PromptId,
     Settings,
     connect,
+    prompt_of,
     read_config,
     show,
 )
@@ -82,7 +83,9 @@ def adapt(
 def predict(
     graphs: GraphFile,
     deployment: Annotated[str | None, typer.Option(help="Score with this deployment,")] = None,
-    prompt: Annotated[str | None, typer.Option(help="or with this prompt,")] = None,
+    prompt: Annotated[
+        str | None, typer.Option(callback=prompt_of, help="or with this prompt,")
+    ] = None,
     model: Annotated[str | None, typer.Option(help="or with this bare model.")] = None,
     output: Annotated[
         Path | None, typer.Option(help="Score any amount, into this .csv or .parquet file.")
