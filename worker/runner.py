@@ -113,12 +113,13 @@ class Runner:
     def _score(self, job: Job, monitor: JobMonitor) -> Commit:
         inputs = monitor.patiently(lambda: self._inputs(job))
         model, adapter, graphs = inputs.model, inputs.adapter, inputs.graphs
+        hops = adapter.hops if adapter else job.config["hops"]
         monitor.progress(0, 1, {})
-        scores = score(model, adapter, graphs)
+        scores = score(model, adapter, graphs, hops)
         monitor.progress(1, 1, {})
         own_classes = adapter.class_names if adapter else None
         names = own_classes or model.program.class_names
-        ids = _ids(graphs, unit_of(model.program, graphs, adapter.hops if adapter else None))
+        ids = _ids(graphs, unit_of(model.program, graphs, hops))
         independent = model.independent and not own_classes
 
         def commit() -> bool:

@@ -174,6 +174,17 @@ def test_a_scoring_job_writes_what_predict_answers(api, adapted):
     refused(api.get(f"/jobs/{adapted['id']}/result"), 409, "no_result")
 
 
+def test_a_scoring_job_gives_a_bare_model_its_hops(api, adapted):
+    content = npz(target_graphs()[5:6], nodes=[1, 0])
+    dataset = ok(api.post("/datasets", files={"graphs": ("g.npz", content)}))["id"]
+    request = {"model": adapted["model"], "dataset": dataset, "hops": 1}
+    job = finish(api, api.post("/jobs/scoring", json=request | {"format": "parquet"}))
+    table = pyarrow.parquet.read_table(io.BytesIO(api.get(f"/jobs/{job['id']}/result").content))
+    assert table["id"].to_pylist() == [1, 0]
+    expected = np.array(ok(api.post("/predict", json=request))["scores"])
+    np.testing.assert_allclose(table["score_ant"], expected[:, 0], atol=1e-5)
+
+
 def test_a_scoring_job_is_checked_at_submission(api, adapted):
     narrow = ok(api.post("/datasets", files={"graphs": ("g.npz", npz(random_graphs(3, 2)))}))
     request = {"prompt": adapted["prompt"], "dataset": narrow["id"]}
