@@ -1,10 +1,12 @@
 """Health checks and Prometheus metrics."""
 
+import logging
 from collections.abc import Iterator
 from itertools import product
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
+from obstore.exceptions import BaseError as StorageError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -17,10 +19,12 @@ from app.problems import Refusal
 from app.rows import Rows
 from app.serving.traffic import deployment_drift
 from core.store import queue
+from core.store.blobs import DamagedBlobError
 from core.store.settings import QUEUES
 from core.store.tables import ACTIVE, Deployment
 from worker.embedded import trainer_is_warm
 
+logger = logging.getLogger(__name__)
 router = APIRouter(tags=["operations"])
 
 
@@ -81,6 +85,12 @@ class _StoredGauges(Collector):
         with self._rows.store.database.read() as session:
             deployments = session.scalars(self._rows.select(Deployment)).all()
         for deployment in deployments:
-            if drift := deployment_drift(self._rows.store, deployment).drift:
-                gauge.add_metric([deployment.name], drift.score)
+            try:
+                if drift := deployment_drift(self._rows.store, deployment).drift:
+                    gauge.add_metric([deployment.name], drift.score)
+            except DamagedBlobError as error:
+                logger.error("%s", error)
+            except StorageError as error:
+                logger.warning("The storage is away, so drift is not measured: %s", error)
+                break  # each deployment would wait for it again
         return gauge

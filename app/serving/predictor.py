@@ -113,7 +113,13 @@ class Predictor:
 
         scores = await look_up(target.adapter)
         base = await look_up(None) if request.include_base else None
-        return await self._off_loop(self._finish, target, request, graphs, scores, base, encode)
+
+        def finish() -> bytes:
+            # Traffic is counted in the model's columns, which need not be the dataset's.
+            scored = conform(program, _items_alone(graphs)) if target.deployment else graphs
+            return self._finish(target, request, scored, scores, base, encode)
+
+        return await self._off_loop(finish)
 
     def _finish(
         self,
@@ -152,4 +158,18 @@ def _prepared(target: Target, options: PredictOptions, graphs: Graphs) -> Graphs
         graphs = add_reverse_edges(graphs)
     program, adapter = target.model.program, target.adapter
     check_unit(program, adapter, graphs, hops_of(adapter, options.hops))
+    if options.include_base and graphs.pairs is not None and program.task == "node":
+        raise InputError("The bare model cannot score `pairs`, so leave out `include_base`.")
     return conform(program, graphs)
+
+
+def _items_alone(graphs: Graphs) -> Graphs:
+    """The nodes that are asked for, without the large graph around them."""
+    x = graphs.x if graphs.nodes is None else graphs.x[graphs.nodes]
+    return Graphs(
+        x,
+        edge_index=np.empty((2, 0), np.int64),
+        ptr=np.array([0, x.shape[0]]),
+        node_ids=graphs.item_ids("node"),
+        feature_names=graphs.feature_names,
+    )

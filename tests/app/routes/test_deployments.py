@@ -2,7 +2,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.api import adapt, as_json, deploy, ok, refused, target_graphs, unique
+from core.store.tables import Prompt
+from tests.support.api import (
+    adapt,
+    as_json,
+    deploy,
+    finish,
+    npz,
+    ok,
+    post_dataset,
+    post_model,
+    refused,
+    submit,
+    target_graphs,
+    unique,
+)
+from tests.support.builders import Stack, random_graph
 from tests.support.jobs import predict
 from tests.support.processes import wait_until
 
@@ -63,3 +78,28 @@ def test_traffic_drifts_only_when_its_features_move(api, adapted, shift):
     assert ("feature 2" in [signal["name"] for signal in drift["signals"]]) == bool(shift)
     gauge = f'ugprompt_deployment_drift{{deployment="{name}"}} {drift["score"]}'
     assert gauge in api.get("/metrics").text
+
+
+def test_traffic_from_a_stored_graph_counts_the_columns_that_the_model_reads(api):
+    names, graph = list("abcdef"), random_graph(60, 200, features=7)
+    graph.x[:, 0] += 9
+    model = ok(post_model(api, Stack(pool="none"), preprocessing={"feature_names": names}))["id"]
+    dataset = ok(post_dataset(api, npz([graph], feature_names=["unread", *names])))["id"]
+    prompt = finish(api, submit(api, model, dataset, {}))["prompt"]
+    name = deploy(api, prompt)["name"]
+    for nodes in (None, list(range(60))):
+        ok(api.post("/predict", json={"deployment": name, "dataset": dataset, "nodes": nodes}))
+    wait_until(lambda: ok(api.get(f"/deployments/{name}/drift"))["items"] == 120)
+    assert ok(api.get(f"/deployments/{name}/drift"))["drift"]["score"] == 0
+
+
+def test_a_damaged_summary_takes_only_its_own_gauge_from_the_metrics(api, service, adapted):
+    prompt = adapt(api, seed=77)["prompt"]
+    sound, damaged = (deploy(api, each)["name"] for each in (adapted["prompt"], prompt))
+    store = service.store()
+    with store.database.read() as session:
+        store.blobs.delete(session.get_one(Prompt, prompt).fitted_blob)
+    refused(api.get(f"/deployments/{damaged}/drift"), 500, "damaged_file")
+    metrics = api.get("/metrics").text
+    api.delete(f"/deployments/{damaged}")
+    assert sound in metrics and damaged not in metrics

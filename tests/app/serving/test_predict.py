@@ -97,6 +97,16 @@ def test_a_node_classifier_scores_the_nodes_of_a_sent_or_stored_graph_by_id(api)
     refused(api.post("/predict", json=stored), 404, "not_found")
 
 
+def test_a_node_classifier_has_no_base_scores_for_pairs(api):
+    model, graph = ok(post_model(api, Stack(pool="none")))["id"], random_graph(30, 80)
+    dataset = ok(post_dataset(api, npz([graph])))["id"]
+    prompt = finish(api, submit(api, model, dataset, {"method": "link_prediction"}))["prompt"]
+    request = {"prompt": prompt, "dataset": dataset, "pairs": [[0], [1]]}
+    assert len(ok(api.post("/predict", json=request))["scores"]) == 1
+    response = api.post("/predict", json=request | {"include_base": True})
+    assert "include_base" in refused(response, 422, "invalid_input")
+
+
 def test_a_graph_classifier_scores_a_node_by_the_subgraph_around_it(api, adapted):
     graph = random_graph(30, 40)
     graph.edge_index = graph.edge_index.repeat(1, 2)
