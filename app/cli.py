@@ -24,6 +24,8 @@ cli = typer.Typer(
 keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 cli.add_typer(keys, name="keys")
 
+# A container sees every core of its host, and each process takes memory and Postgres connections.
+USUAL_WORKERS = min(os.cpu_count() or 1, 4)
 DataDir = Annotated[
     Path | None, typer.Option(help="The service's own folder.", show_default="ugprompt-data")
 ]
@@ -34,14 +36,12 @@ def serve(
     host: Annotated[str, typer.Option(help="Beyond loopback, a key is needed.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     data_dir: DataDir = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="API processes.", show_default="one a core")
-    ] = None,
+    workers: Annotated[int, typer.Option(min=1, help="API processes.")] = USUAL_WORKERS,
 ) -> None:
     """Run the API, and with no UGPROMPT_BROKER_URL a worker too."""
     from app import server
 
-    server.serve(_settings(data_dir), host, port, workers or os.cpu_count() or 1)
+    server.serve(_settings(data_dir), host, port, workers)
 
 
 @cli.command()

@@ -28,11 +28,12 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         family, address = listeners[0].family, listeners[0].getsockname()
         loopback_only = ipaddress.ip_address(address[0]).is_loopback
         _prepare_store(settings, needs_key=not loopback_only and not settings.api_key)
+        # Made before the children, so that it is still there while they drain.
+        metrics = stack.enter_context(TemporaryDirectory(prefix="ugprompt-metrics-"))
         group = stack.enter_context(children(settings.drain_seconds + EXIT_SECONDS))
         if not settings.broker_url:
             group.start("worker", partial(_run_worker, settings, listeners))
         # prometheus_client reads this as it is imported.
-        metrics = stack.enter_context(TemporaryDirectory(prefix="ugprompt-metrics-"))
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         # Imported once for all the API processes, while the trainer is starting too.
         from app.main import run_api
