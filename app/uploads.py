@@ -1,6 +1,5 @@
 """Uploaded files: first read and checked, and only then stored, so bad input leaves nothing."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from typing import TypeVar
 
 from anyio import to_thread
 from fastapi import UploadFile
-from pydantic import BaseModel
 
 from app.rows import Rows
 from app.schemas import ModelConfig
@@ -20,14 +18,13 @@ from core.graphs import Graphs, ReadOptions, read_graphs, write_npz
 from core.models import conform, load_model
 from core.profiles import make_profile
 from core.store.store import Store
-from core.store.tables import Dataset, Model, Profile, Stored, new_id
+from core.store.tables import Dataset, Model, Profile, new_id
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile
 from ugprompt.program.files import ModelFile
 from worker.artifacts import graph_limits, scratch_file
 
 Result = TypeVar("Result")
-Row = TypeVar("Row", bound=Stored)
 
 
 async def in_turn(service: Service, work: Callable[..., Result], *arguments: object) -> Result:
@@ -102,45 +99,3 @@ def profile_row(
     return Profile(
         id=new_id("profile"), project_id=rows.project, name=name, blob=blob, model_id=model.id
     )
-
-
-def fingerprint(request: BaseModel) -> str:
-    """Tells a repeated request from another one."""
-    digest = hashlib.sha256()
-    for name, value in request:
-        if hasattr(value, "file"):
-            upload, value = value, hashlib.file_digest(value.file, "sha256").hexdigest()
-            upload.file.seek(0)
-        digest.update(ascii((name, value)).encode())
-    return digest.hexdigest()
-
-
-async def create(
-    service: Service,
-    rows: Rows,
-    table: type[Row],
-    key: str | None,
-    form: BaseModel,
-    make: Callable[[], Row],
-) -> Row:
-    return await in_turn(service, _create_once, rows, table, key, form, make)
-
-
-def _create_once(
-    rows: Rows, table: type[Row], key: str | None, form: BaseModel, make: Callable[[], Row]
-) -> Row:
-    """Under an idempotency key the id follows from the request, so a repeat finds the first row."""
-    row_id = None
-    if key is not None:
-        digest = hashlib.sha256(ascii((rows.project, key, fingerprint(form))).encode())
-        row_id = f"{table.__name__.lower()}_{digest.hexdigest()[:20]}"
-        with rows.store.database.read() as session:
-            if earlier := session.get(table, row_id):
-                return earlier
-    row = make()
-    row.id = row_id or row.id
-    with rows.store.database.write() as session:
-        if earlier := session.get(table, row.id):
-            return earlier
-        session.add(row)
-    return row

@@ -6,6 +6,7 @@ from fastapi import Form
 
 from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
+from app.idempotency import create_once
 from app.routes.collection import collection
 from app.schemas import DataConfig, DatasetForm, parse_config
 from core.store.tables import Dataset
@@ -27,4 +28,5 @@ async def create_dataset(
         graphs = uploads.read_graph_file(rows.store, form.graphs, config.read, "graphs")
         return uploads.dataset_row(rows, graphs, form.name)
 
-    return views.dataset(await uploads.create(service, rows, Dataset, idempotency_key, form, make))
+    row = await uploads.in_turn(service, create_once, rows, Dataset, idempotency_key, form, make)
+    return views.dataset(row)

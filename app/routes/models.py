@@ -6,6 +6,7 @@ from fastapi import Form
 
 from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
+from app.idempotency import create_once
 from app.problems import Refusal
 from app.routes.collection import collection
 from app.schemas import ModelConfig, ModelForm, parse_config
@@ -34,4 +35,5 @@ async def create_model(
         model = uploads.read_checkpoint(rows.store, form.checkpoint, form.probe, config)
         return model_row(rows.store, rows.project, model, form.name)
 
-    return views.model(await uploads.create(service, rows, Model, idempotency_key, form, make))
+    row = await uploads.in_turn(service, create_once, rows, Model, idempotency_key, form, make)
+    return views.model(row)

@@ -6,6 +6,7 @@ from fastapi import Form
 
 from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
+from app.idempotency import create_once
 from app.problems import check_body_size
 from app.routes.collection import collection
 from app.schemas import ProfileConfig, ProfileForm, parse_config
@@ -44,4 +45,5 @@ async def create_profile(
             raise InputError("Give exactly one of the files `reference` and `profile`.")
         return uploads.profile_row(rows, model, profile, form.name)
 
-    return views.profile(await uploads.create(service, rows, Profile, idempotency_key, form, make))
+    row = await uploads.in_turn(service, create_once, rows, Profile, idempotency_key, form, make)
+    return views.profile(row)

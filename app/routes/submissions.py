@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from app import uploads, views
 from app.dependencies import IdempotencyKey, OwnRows, ThisService
+from app.idempotency import fingerprint
 from app.rows import Rows
 from app.schemas import JobForm, Scoring, SubmissionConfig, parse_config
 from app.serving.targets import CPU, name_in, resolve
@@ -64,7 +65,7 @@ def _new_job(rows: Rows, request: BaseModel, key: str | None, chosen: Queue | No
         project_id=rows.project,
         queue=chosen or rows.store.settings.default_queue,
         idempotency_key=key,
-        request_hash=None if key is None else uploads.fingerprint(request),
+        request_hash=None if key is None else fingerprint(request),
     )
 
 
