@@ -9,7 +9,7 @@ const STACK = { conv: "Layers", activation: "Activation", pool: "Pool" };
 const TABLE_FILE = /\.(csv|tsv|txt|parquet|pq)(\.gz)?$/i;
 
 export async function submitPage() {
-  const lists = ["/methods", ...STORED.map((kind) => `/${kind}s`)];
+  const lists = ["/methods", ...STORED.map((kind) => `/${kind}s?limit=500`)];
   const [methods, models, datasets, profiles] = (await Promise.all(lists.map(get))).map(
     (page) => page.items,
   );
