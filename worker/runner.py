@@ -113,7 +113,7 @@ class Runner:
     def _score(self, job: Job, monitor: JobMonitor) -> Commit:
         inputs = monitor.patiently(lambda: self._inputs(job))
         model, adapter, graphs = inputs.model, inputs.adapter, inputs.graphs
-        hops = adapter.hops if adapter else job.config["hops"]
+        hops = adapter.hops if adapter else job.config.get("hops")
         monitor.progress(0, 1, {})
         scores = score(model, adapter, graphs, hops)
         monitor.progress(1, 1, {})
