@@ -93,11 +93,11 @@ def _cells(row: Row, dataset: str, conv: Conv, shift: str, seeds: int) -> dict[s
         return by_dataset.get(dataset, math.nan)
 
     base = published("base model") if row.method not in (BASE, None) else None
-    if dataset not in TWO_CLASSES:
+    if dataset not in TWO_CLASSES or row.metric:
         return {dataset: Cell(row.metric or "f1", choices, published(row.name), base)}
     return {
-        dataset: Cell(row.metric or "positive_f1", choices, published(row.name), base),
-        f"{dataset}, macro": Cell(row.metric or "f1", choices, published_base=base),
+        dataset: Cell("positive_f1", choices, published(row.name), base),
+        f"{dataset}, macro": Cell("f1", choices, published_base=base),
     }
 
 
