@@ -1,23 +1,27 @@
-"""GAT's attention, in sparse products alone, so that no tensor is [edges, width]."""
+"""GAT's attention. No tensor in it is [edges, width]."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from core.engine.attention_kernels import attend, attend_backward
 from core.engine.batch import Batch
 from core.engine.links import Aggregation
 from core.engine.sparse import Pattern, SparseMatrix
 
+KERNEL_DEVICES = {"cpu"}
+Backward = Callable[[Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class Attend:
-    """[h, s, t] -> for node i, the sum over j of softmax_j(leaky_relu(s_j + t_i)) h_j.
-
-    Each head works on a copy of the graph.
-    """
+    """[h, s, t] -> for node i, the sum over j of softmax_j(leaky_relu(s_j + t_i)) h_j."""
 
     aggregation: Aggregation
     heads: int
@@ -25,7 +29,31 @@ class Attend:
     concat: bool
 
     def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
-        adjacency = _copies(batch.adjacency(self.aggregation), self.heads)
+        way = self._by_kernel if x.device.type in KERNEL_DEVICES else self._by_products
+        out, backward = way(x, batch.adjacency(self.aggregation))
+        return out if self.concat else out.view(len(x), self.heads, -1).mean(1), backward
+
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        return kept(gradient if self.concat else (gradient / self.heads).repeat(1, self.heads))
+
+    def _by_kernel(self, x: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Backward]:
+        assert adjacency.values is not None
+        x, pattern, present = x.contiguous(), adjacency.pattern, adjacency.values.numpy()
+        weights = np.empty((self.heads, len(present)), np.float32)
+        graph = x.numpy(), pattern.starts.numpy(), pattern.columns.numpy(), weights, self.slope
+        out = torch.zeros(x.shape[0], x.shape[1] - 2 * self.heads)
+        attend(*graph, present, out.numpy())
+
+        def backward(gradient: Tensor) -> Tensor:
+            of_x = torch.zeros_like(x)
+            attend_backward(*graph, out.numpy(), gradient.contiguous().numpy(), of_x.numpy())
+            return of_x
+
+        return out, backward
+
+    def _by_products(self, x: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Backward]:
+        """Each head works on a copy of the graph."""
+        adjacency = _copies(adjacency, self.heads)
         assert adjacency.values is not None
         pattern, split = adjacency.pattern, x.shape[1] - 2 * self.heads
         h, (source, target) = self._by_head(x[:, :split]), x[:, split:].t().reshape(2, -1).unbind()
@@ -34,17 +62,13 @@ class Attend:
         peak = torch.full_like(source, -torch.inf).scatter_reduce_(0, pattern.rows, logits, "amax")
         weights = logits.sub_(peak.index_select(0, pattern.rows)).exp_().mul_(adjacency.values)
         weights.div_(pattern.row_sums(weights).index_select(0, pattern.rows))
-        out = pattern.product(weights, h)
-        out = self._by_node(out) if self.concat else out.view(self.heads, len(x), -1).mean(0)
-        return out, (pattern, h, raw, weights)
+        out = self._by_node(pattern.product(weights, h))
+        return out, partial(self._gradient, pattern, h, raw, weights)
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
-        pattern, h, raw, weights = kept
-        size = len(gradient)
-        if self.concat:
-            gradient = self._by_head(gradient)
-        else:
-            gradient = (gradient / self.heads).repeat(self.heads, 1)
+    def _gradient(
+        self, pattern: Pattern, h: Tensor, raw: Tensor, weights: Tensor, gradient: Tensor
+    ) -> Tensor:
+        size, gradient = len(gradient), self._by_head(gradient)
         weighted = pattern.entry_dots(gradient, h).mul_(weights)
         weighted -= pattern.row_sums(weighted).index_select(0, pattern.rows).mul_(weights)
         of_raw = torch.ops.aten.leaky_relu_backward.default(weighted, raw, self.slope, False)

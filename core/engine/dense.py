@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from core.engine.kernels import kernel
@@ -13,6 +14,7 @@ from core.engine.simd import LANES, add_scaled, load, store
 # their own. With narrower registers, or with several threads, it is the better choice.
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 LEAST_ROWS = 16
+LEAST_COLUMNS = 17  # narrower weights are not worth padding to a tile
 CACHED_ROWS = 240  # of x, which are read again for each strip of the weight
 
 
@@ -21,9 +23,10 @@ class Weight:
 
     def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
         self.matrix, self.bias, self._arrays = matrix.contiguous(), bias, None
-        if HAS_AVX512 and matrix.is_cpu and matrix.shape[1] >= LANES:
-            start = torch.zeros(matrix.shape[1]) if bias is None else bias.contiguous()
-            self._arrays = self.matrix.numpy(), start.numpy()[None]
+        if HAS_AVX512 and matrix.is_cpu and matrix.shape[1] >= LEAST_COLUMNS:
+            start = torch.zeros(matrix.shape[1]) if bias is None else bias
+            spare = (0, max(0, LANES - matrix.shape[1]))
+            self._arrays = F.pad(self.matrix, spare).numpy(), F.pad(start, spare).numpy()[None]
 
     @cached_property
     def transposed(self) -> "Weight":
@@ -43,7 +46,7 @@ class Weight:
             return out.relu_() if relu else out
         out = torch.empty(rows, arrays[0].shape[1])
         _tiles(x.contiguous().numpy(), *arrays, 0.0 if relu else -np.inf, out.numpy())
-        return out
+        return out[:, : self.matrix.shape[1]] if self.matrix.shape[1] < LANES else out
 
 
 @kernel("(float32[:, ::1], float32[:, ::1], float32[:, ::1], float32, float32[:, ::1])")
@@ -71,3 +74,18 @@ def _tiles(
                 store(out, row + 3, column, d, floor)
                 store(out, row + 4, column, e, floor)
                 store(out, row + 5, column, f, floor)
+
+
+@kernel("(float32[:, ::1], float32[:, ::1])")
+def matrix_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For other kernels to call."""
+    out = np.zeros((len(left), right.shape[1]), np.float32)
+    if len(left) >= LEAST_ROWS and right.shape[1] >= LANES:
+        _tiles(left, right, np.zeros_like(out[:1]), np.float32(-np.inf), out)
+        return out
+    for row in range(len(left)):
+        for k in range(len(right)):
+            scale, sums, values = left[row, k], out[row], right[k]
+            for column in range(len(sums)):
+                sums[column] += scale * values[column]
+    return out

@@ -11,7 +11,10 @@ import numpy as np
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return numba.njit(signature, cache=True, nogil=True)
+    # Sums may be reordered, so that they vectorize. NaN and infinity keep their meaning.
+    return numba.njit(
+        signature, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
+    )
 
 
 @kernel("(int32[::1], int64)")

@@ -2,14 +2,14 @@
 
 from typing import Literal, Self
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from core.engine import Adam, Batch, NodeItems
-from core.methods.discriminator import Discriminator
 from core.methods.loop import fit
+from core.methods.objective import Objective
 from core.methods.task import Method, Result, Settings, Task
 from core.methods.thresholds import ClassWiseThreshold, FixedThreshold
 from core.methods.views import Augmentation, WeakViews, view
@@ -58,43 +58,22 @@ class Trainer(nn.Module):
         if settings.class_wise_threshold:
             shape = len(task.items), model.program.classes or 0
             self.confident = ClassWiseThreshold(settings.threshold, *shape).to(model.device)
-        self.discriminator = None
-        if settings.adversarial_weight:
-            self.discriminator = Discriminator(model.embedding_width, rate, model.device)
+        weights = settings.diversity_weight, settings.adversarial_weight
+        self.objective = Objective(model.embedding_width, rate, *weights, model.device)
+        # Of the pseudo-labels (Eq. 3), and of the true ones if there are any (Eq. 8).
+        self._weights = np.array([1.0] if task.labels is None else [settings.unlabeled_weight, 1.0])
 
     def step(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
-        losses = self.losses(batch, positions)
-        total = losses["consistency"].add(losses["diversity"], alpha=self.settings.diversity_weight)
-        if self.discriminator:
-            total = total.add(losses["adversarial"], alpha=self.settings.adversarial_weight)
-        self.optimizer.minimize(total)  # Eq. 7
-        return {"total": total, **losses}
-
-    def losses(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
-        """The terms of Eq. 7, after the discriminator has taken its own step."""
         weak_embedding, confidence, pseudo_labels = self.weak[positions]
         confident = self.confident.forward(confidence, pseudo_labels, positions)
+        labels = torch.where(confident, pseudo_labels, -1)[None]
+        if self.labels is not None:
+            labels = torch.cat([labels, self.labels[positions][None]])
         strong_view = view(self.model, batch, self.settings.augmentation, self.settings.strong_mask)
         strong = self.prompt.forward(self.model, *strong_view)
-        log_scores = strong.logits.log_softmax(1)
-
-        consistency = _cross_entropy(log_scores, torch.where(confident, pseudo_labels, -1))  # Eq. 3
-        if self.labels is not None:  # Eq. 8
-            supervised = _cross_entropy(log_scores, self.labels[positions])
-            consistency = supervised + self.settings.unlabeled_weight * consistency
-        shares = log_scores.exp().mean(0)
-        losses = {
-            "consistency": consistency / len(positions),
-            "diversity": shares.dot((shares + 1e-12).log()),  # Eq. 4
-        }
-        if self.discriminator:
-            losses["discriminator"] = self.discriminator.learn(weak_embedding, strong.embedding)
-            losses["adversarial"] = self.discriminator.loss(strong.embedding)
-        return losses
-
-
-def _cross_entropy(log_scores: Tensor, labels: Tensor) -> Tensor:
-    return F.nll_loss(log_scores, labels, ignore_index=-1, reduction="sum")
+        descent = self.objective.forward(strong, weak_embedding, labels, self._weights)
+        self.optimizer.minimize(descent.outputs, descent.gradients)
+        return descent.losses
 
 
 def fit_prompt(task: Task, settings: UGPromptSettings, prompt: Adapter) -> None:

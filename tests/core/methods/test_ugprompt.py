@@ -10,9 +10,8 @@ import torch
 from torch.testing import assert_close
 
 from core.engine import Features
-from core.methods import loop, views
+from core.methods import loop, objective, views
 from core.methods.config import JobConfig
-from core.methods.discriminator import Discriminator
 from core.methods.jobs import make_task, run_job
 from core.methods.task import Monitor
 from core.methods.ugprompt import UGPromptSettings, fit_prompt
@@ -97,9 +96,11 @@ def transcription(stack, graphs, labels, tokens, discriminator, settings, schedu
         ("sage", "max", True, True),
     ],
 )
+@pytest.mark.parametrize("kernel_items", [0, 256], ids=["autograd", "kernels"])
 def test_every_loss_and_every_update_follow_the_equations(
-    conv, pool, class_wise, labelled, device, monkeypatch
+    conv, pool, class_wise, labelled, kernel_items, device, monkeypatch
 ):
+    monkeypatch.setattr(objective, "KERNEL_ITEMS", kernel_items)
     monkeypatch.setattr(views, "masked", lambda x, rate, _: Features(fixed_mask(x.dense(), rate)))
     stack, graphs = Stack(conv, "batch", pool), random_graphs(14)
     stack.head.weight.mul_(2)
@@ -121,11 +122,10 @@ def test_every_loss_and_every_update_follow_the_equations(
     prompt = TokenPrompt(6, 3)
     tokens = copy.deepcopy(prompt.tokens)
     with torch.random.fork_rng(devices=[]):
-        twin = Discriminator(12, 0.01, torch.device("cpu"))
+        discriminator = objective.Objective(12, 0.01, 1, 1, torch.device("cpu")).discriminator
 
     fit_prompt(task, settings, prompt)
 
-    discriminator = torch.nn.Sequential(twin.hidden, torch.nn.ReLU(), twin.out)
     schedule = loop.Schedule(np.arange(14), 5, 6, task.seed)
     known = labels if labelled else None
     curves = transcription(stack, graphs, known, tokens, discriminator, settings, schedule)
