@@ -16,7 +16,8 @@ from ugprompt.prompts import FeatureMap
 NAME = "Train on the labels"
 LEAST_LABELS, MOST_LABELS = 10, 512
 UNLABELED_ITEMS = 64
-STEPS, RATE = 30, 0.05
+FOLDS = 4  # with two, the judged prompts are much weaker than their mean, which is what is kept
+STEPS, RATE = 15, 0.08
 RATED_WIDTH = 32  # wider features take shorter steps, as their moves add up
 UNLABELED_WEIGHT, THRESHOLD, STRONG_MASK = 0.25, 0.9, 0.1
 SPARSITY = 0.002
@@ -61,19 +62,18 @@ class Labels:
         return [*trials, trained]
 
     def _cross_fit(self, start: InputPrompt | None, to_beat: Marks) -> Trial:
-        """Each half of the labels judges the prompt that the other half trained."""
+        """Each fold of the labels judges the prompt that the other folds trained."""
         if not isinstance(start, FeatureMap):
             start = FeatureMap(self.model.prompt_width).to(self.model.device)
-        first, second = np.array_split(self.known, 2)
-        prompts = (
-            self._train(start, second, "labels, first half"),
-            self._train(start, first, "labels, second half"),
-        )
-        halves = self._marks(prompts[0], first), self._marks(prompts[1], second)
-        marks = Marks(*map(np.concatenate, zip(*halves, strict=True)))
-        for mine, other in zip(prompts[0].buffers(), prompts[1].buffers(), strict=True):
-            if mine.is_floating_point():
-                mine.lerp_(other, 0.5)
+        folds = np.array_split(self.known, FOLDS)
+        prompts = [
+            self._train(start, np.setdiff1d(self.known, fold), f"labels, fold {number}")
+            for number, fold in enumerate(folds, 1)
+        ]
+        marks = Marks(*map(np.concatenate, zip(*map(self._marks, prompts, folds), strict=True)))
+        for copies in zip(*(prompt.buffers() for prompt in prompts), strict=True):
+            if copies[0].is_floating_point():
+                copies[0].copy_(torch.stack(copies).mean(0))
         kept = marks.beats(to_beat)
         verdict = "does better" if kept else "is not better beyond chance"
         reason = f"A prompt trained on the labels {verdict} on labels that did not train it."

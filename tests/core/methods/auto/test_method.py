@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from core.methods.auto.labelled import Labels
 from core.scoring import score
 from tests.support.shifts import Shifted, drifted
 from ugprompt.errors import InputError
@@ -69,3 +70,25 @@ def test_degenerate_features_give_a_usable_prompt(change, norm, level):
     case = Shifted("continuous", change, norm=norm)
     case.target = case.target.take(np.arange(24))
     assert np.isfinite(score(case.model, case.adapt(**level).prompt, case.test)).all()
+
+
+@pytest.mark.parametrize("count", [10, 40])
+def test_each_label_judges_one_prompt_which_most_other_labels_trained(count, monkeypatch):
+    trained_on, judged, train, marks = {}, [], Labels._train, Labels._marks
+
+    def noting_train(self, start, labelled, name):
+        prompt = train(self, start, labelled, name)
+        trained_on[prompt] = set(labelled)
+        return prompt
+
+    def noting_marks(self, prompt, items):
+        if prompt in trained_on:
+            assert trained_on[prompt].isdisjoint(items)
+            assert len(trained_on[prompt]) >= 0.7 * count
+            judged.extend(items)
+        return marks(self, prompt, items)
+
+    monkeypatch.setattr(Labels, "_train", noting_train)
+    monkeypatch.setattr(Labels, "_marks", noting_marks)
+    keep_labels(Shifted("continuous", drifted), count).adapt(use_labels=True)
+    assert sorted(judged) == list(range(count))
