@@ -36,6 +36,7 @@ from app.service import Service
 from core.store.settings import Settings
 from core.store.store import Store
 from ugprompt.errors import InputError
+from worker.allocator import keep_freed_memory
 
 ROUTES = (
     *(submissions, jobs, models, datasets, profiles, prompts, audits, deployments),
@@ -77,6 +78,7 @@ def run_api(
     settings: Settings, listener: socket.socket, loopback_only: bool, last_change: c_longlong
 ) -> None:
     torch.set_num_threads(1)
+    keep_freed_memory()
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     service = Service(Store(settings), loopback_only, last_change)

@@ -14,6 +14,7 @@ from core.store import logs
 from core.store.settings import Settings
 from core.store.store import Store
 from core.store.tables import Job
+from worker.allocator import keep_freed_memory
 from worker.messages import Idle, Stop
 
 
@@ -23,6 +24,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     settings = Settings()
     logs.configure_logging(settings.log_level)
+    keep_freed_memory()
     _give_way(settings.trainer_niceness)
     connection, stop = Connection(int(sys.argv[1])), Event()
     jobs: SimpleQueue[Job] = SimpleQueue()

@@ -8,12 +8,9 @@ from multiprocessing import Pipe
 
 import psutil
 
-from core.store.settings import MIB, Settings
+from core.store.settings import Settings
 from core.store.tables import Job
 from worker.messages import Failure, Idle, Stop, Update
-
-# Otherwise glibc hands each step's activations back to the kernel, and faults them in again.
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(256 * MIB), "MALLOC_MMAP_THRESHOLD_": str(32 * MIB)}
 
 
 class TrainerDiedError(Exception):
@@ -30,7 +27,7 @@ class Trainer:
                 [sys.executable, "-P", "-m", "worker.child", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=ALLOCATOR | os.environ | settings.environment(),
+                env=os.environ | settings.environment(),
             )
         self._usage = psutil.Process(self._process.pid)
         self.warm_bytes: int | None = None  # its memory before the first job

@@ -1,4 +1,7 @@
-"""`Attend` on a CPU, in one pass over the edges each way. x is [h, s, t]; heads lie side by side."""
+"""`Attend` on a CPU, in one pass over the edges each way. x is [h, s, t], heads side by side.
+
+Columns are unsigned, since loops that may wrap a negative index around do not vectorize.
+"""
 
 import numpy as np
 
@@ -21,7 +24,7 @@ def attend(
     heads, split = len(weights), out.shape[1]
     width = split // heads
     for head in range(heads):
-        own, first = weights[head], head * width
+        own, first, last = weights[head], np.uint64(head * width), np.uint64((head + 1) * width)
         for node in range(len(x)):
             entries, peak, total = range(starts[node], starts[node + 1]), np.float32(-np.inf), 0.0
             for entry in entries:
@@ -31,12 +34,11 @@ def attend(
             for entry in entries:
                 own[entry] = np.exp(own[entry] - peak) * present[entry]
                 total += own[entry]
-            sums = out[node, first : first + width]
             for entry in entries:
                 own[entry] = weight = np.float32(own[entry] / total)
-                sent = x[columns[entry], first : first + width]
-                for k in range(width):
-                    sums[k] += weight * sent[k]
+                source = columns[entry]
+                for k in range(first, last):
+                    out[node, k] += weight * x[source, k]
 
 
 @kernel(f"({_GRAPH}, float32[:, ::1], float32[:, ::1], float32[:, ::1])")
@@ -54,23 +56,16 @@ def attend_backward(
     heads, split = len(weights), out.shape[1]
     width = split // heads
     for head in range(heads):
-        first, source_score, target_score = head * width, split + head, split + heads + head
+        first, last = np.uint64(head * width), np.uint64((head + 1) * width)
+        source_score, target_score = split + head, split + heads + head
         for node in range(len(x)):
-            upstream, sums = gradient[node, first : first + width], out[node, first : first + width]
             for entry in range(starts[node], starts[node + 1]):
                 source, weight, pull = columns[entry], weights[head, entry], np.float32(0)
-                sent, of_sent = (
-                    x[source, first : first + width],
-                    of_x[source, first : first + width],
-                )
-                for k in range(width):
-                    pull += upstream[k] * (sent[k] - sums[k])
-                for k in range(width):
-                    of_sent[k] += weight * upstream[k]
-                pull *= (
-                    weight
-                    if x[source, source_score] + x[node, target_score] > 0
-                    else weight * slope
-                )
+                for k in range(first, last):
+                    pull += gradient[node, k] * (x[source, k] - out[node, k])
+                for k in range(first, last):
+                    of_x[source, k] += weight * gradient[node, k]
+                active = x[source, source_score] + x[node, target_score] > 0
+                pull *= weight if active else weight * slope
                 of_x[source, source_score] += pull
                 of_x[node, target_score] += pull

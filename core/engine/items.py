@@ -49,7 +49,7 @@ class GraphItems(Items):
         indices = np.ascontiguousarray(indices, np.int64)
         rows, ptr = kernels.ranges(self.graphs.ptr, indices)
         x = self.whole.x.rows(torch.from_numpy(rows).to(self.device))
-        links = _ChosenLinks(self, indices, rows, ptr)
+        links = _ChosenLinks(self, indices, ptr)
         return Batch(x, torch.from_numpy(ptr).to(self.device), links)
 
     def blocks(self) -> Iterator[Batch]:
@@ -65,11 +65,9 @@ class GraphItems(Items):
 class _ChosenLinks(Links):
     """The edges of some whole graphs, cut out only when a layer asks for them."""
 
-    def __init__(
-        self, items: GraphItems, chosen: np.ndarray, rows: np.ndarray, ptr: np.ndarray
-    ) -> None:
-        self.size, self._matrices = len(rows), {}
-        self._items, self._chosen, self._rows, self._ptr = items, chosen, rows, ptr
+    def __init__(self, items: GraphItems, chosen: np.ndarray, ptr: np.ndarray) -> None:
+        self.size, self._matrices = int(ptr[-1]), {}
+        self._items, self._chosen, self._ptr = items, chosen, ptr
 
     @cached_property
     def _edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:  # type: ignore[override]
@@ -87,5 +85,6 @@ class _ChosenLinks(Links):
         whole = self._items.whole.adjacency(aggregation)
         assert whole.values is not None
         parts = whole.pattern.starts.numpy(), whole.pattern.columns.numpy(), whole.values.numpy()
-        starts, columns, values = map(torch.from_numpy, kernels.diagonal_blocks(*parts, self._rows))
+        blocks = kernels.diagonal_blocks(*parts, self._items.graphs.ptr, self._chosen)
+        starts, columns, values = map(torch.from_numpy, blocks)
         return SparseMatrix(Pattern(starts, columns, self.size), values)

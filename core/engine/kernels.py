@@ -55,22 +55,31 @@ def ranges(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return entries, new_starts
 
 
-@kernel("(int32[::1], int32[::1], float32[::1], int64[::1])")
+@numba.njit(inline="always")
+def _copy(source: np.ndarray, target: np.ndarray, shift: Any) -> None:
+    for position in range(len(source)):
+        target[position] = source[position] + shift
+
+
+@kernel("(int32[::1], int32[::1], float32[::1], int64[::1], int64[::1])")
 def diagonal_blocks(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, ptr: np.ndarray, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The part of a block-diagonal CSR matrix on `rows`, which must cover whole blocks."""
-    new_starts = np.zeros(len(rows) + 1, np.int32)
-    for position, row in enumerate(rows):
-        new_starts[position + 1] = new_starts[position] + starts[row + 1] - starts[row]
-    new_columns = np.empty(new_starts[-1], np.int32)
-    new_values = np.empty(new_starts[-1], np.float32)
-    filled = 0
-    for position, row in enumerate(rows):
-        for entry in range(starts[row], starts[row + 1]):
-            new_columns[filled] = columns[entry] + position - row
-            new_values[filled] = values[entry]
-            filled += 1
+    """The chosen blocks of a block-diagonal CSR matrix, whose blocks start at the rows `ptr`."""
+    rows = entries = 0
+    for block in chosen:
+        rows += ptr[block + 1] - ptr[block]
+        entries += starts[ptr[block + 1]] - starts[ptr[block]]
+    new_starts = np.full(rows + 1, entries, np.int32)
+    new_columns, new_values = np.empty(entries, np.int32), np.empty(entries, np.float32)
+    row = entry = 0
+    for block in chosen:
+        top, bottom = ptr[block], ptr[block + 1]
+        first, last = starts[top], starts[bottom]
+        _copy(starts[top:bottom], new_starts[row:], entry - first)
+        _copy(columns[first:last], new_columns[entry:], row - top)
+        _copy(values[first:last], new_values[entry:], np.float32(0))
+        row, entry = row + bottom - top, entry + last - first
     return new_starts, new_columns, new_values
 
 

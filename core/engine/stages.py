@@ -18,11 +18,14 @@ class Stage(Protocol):
     def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
         """The output, and what `backward` needs."""
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor: ...
+    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+        """The gradient of the input. It may write into `gradient`."""
 
 
 def _through_relu(gradient: Tensor, out: Tensor | None) -> Tensor:
-    return gradient if out is None else torch.ops.aten.threshold_backward.default(gradient, out, 0)
+    if out is None:
+        return gradient
+    return torch.ops.aten.threshold_backward.grad_input(gradient, out, 0, grad_input=gradient)
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,7 @@ class _Stages(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        gradient = gradient.clone(memory_format=torch.contiguous_format)
         for stage, kept in reversed(context.tape):
             gradient = stage.backward(gradient, kept)
         return gradient, None, None

@@ -20,7 +20,7 @@ from ugprompt.profile import Profile
 from ugprompt.program.files import ModelFile
 from ugprompt.report import Level, Report
 
-THREAD_BYTES = 2**26  # of a step's activations, for each thread beyond the first
+THREAD_BYTES = 2**28  # of a step's activations, for each thread beyond the first
 
 
 @dataclass
