@@ -27,11 +27,18 @@ def outputs(model: FrozenModel, adapter: Adapter | None, items: Items) -> Output
     return Output(torch.empty(0), torch.cat(embedding), all_logits)
 
 
+def classes_of(model: FrozenModel, adapter: Adapter | None) -> tuple[list[str] | None, bool]:
+    """The names of the scores' columns, and whether they are independent labels."""
+    if adapter is not None and adapter.class_names is not None:
+        return adapter.class_names, False
+    return model.program.class_names, model.independent
+
+
 def probabilities(model: FrozenModel, adapter: Adapter | None, logits: Tensor | None) -> Tensor:
     if logits is None:
         raise InputError("This model has no head, so only a few-shot prompt can give it classes.")
-    own_classes = adapter is not None and adapter.class_names is not None
-    return logits.softmax(1) if own_classes else model.probabilities(logits)
+    _, independent = classes_of(model, adapter)
+    return model.probabilities(logits) if independent else logits.softmax(1)
 
 
 @torch.no_grad()

@@ -3,6 +3,8 @@ import os
 import pytest
 import torch
 
+from ugprompt import Client
+
 pytest_plugins = ["tests.support.servers"]
 
 # Tests run side by side, on small inputs.
@@ -12,6 +14,12 @@ torch.set_num_threads(1)
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return torch.device(request.param)
+
+
+@pytest.fixture(scope="module")
+def client(embedded_service):
+    with Client(embedded_service.url) as client:
+        yield client
 
 
 def pytest_collection_modifyitems(config, items):

@@ -15,7 +15,7 @@ from core.methods.jobs import run_job, run_pretraining
 from core.models import conform
 from core.prompts import Adapter, save_adapter
 from core.reports.tables import write_scores
-from core.scoring import score
+from core.scoring import classes_of, score
 from core.store import queue
 from core.store.blobs import DamagedBlobError
 from core.store.store import Store
@@ -117,10 +117,8 @@ class Runner:
         monitor.progress(0, 1, {})
         scores = score(model, adapter, graphs, hops)
         monitor.progress(1, 1, {})
-        own_classes = adapter.class_names if adapter else None
-        names = own_classes or model.program.class_names
+        names, independent = classes_of(model, adapter)
         ids = _ids(graphs, unit_of(model.program, graphs, hops))
-        independent = model.independent and not own_classes
 
         def commit() -> bool:
             with artifacts.scratch_file(self._store) as path:

@@ -14,6 +14,7 @@ from app.serving.node_ids import NodeIndex
 from core.engine import FrozenModel
 from core.graphs import Graphs
 from core.prompts import Adapter
+from core.scoring import classes_of
 from core.store.tables import Dataset, Deployment, Model, Prompt
 from ugprompt.errors import InputError
 from worker.artifacts import read_adapter, read_dataset, read_model
@@ -91,7 +92,7 @@ def load_target(rows: Rows, name: Name) -> Entry:
         adapter = read_adapter(rows.store, prompt.blob, CPU)
         sizes[name] = _bytes(adapter.state_dict().values())
         facts.add(pointer(deployment.id, prompt.id) if deployment else prompt.id)
-    own_classes = None if adapter is None else adapter.class_names
+    class_names, independent = classes_of(model, adapter)
     target = Target(
         model,
         _model_bytes[model],
@@ -99,8 +100,8 @@ def load_target(rows: Rows, name: Name) -> Entry:
         model_row.id,
         prompt.id if prompt else None,
         deployment,
-        class_names=own_classes or model.program.class_names,
-        independent=model.independent and not own_classes,
+        class_names=class_names,
+        independent=independent,
     )
     return Entry(target, sizes, frozenset(facts))
 

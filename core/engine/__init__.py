@@ -5,7 +5,7 @@ from core.engine.augment import masked, without_edges
 from core.engine.batch import Batch
 from core.engine.ego import EgoItems
 from core.engine.items import GraphItems, Items
-from core.engine.links import GCN, MEAN, SUM, Aggregation, Links
+from core.engine.links import GCN, Aggregation, Links
 from core.engine.model import FrozenModel, Output
 from core.engine.nodes import NodeItems
 from core.engine.sparse import SparseMatrix
@@ -42,8 +42,6 @@ def items_of(model: FrozenModel, graphs: Graphs, hops: int | None = None, margin
 
 __all__ = [
     "GCN",
-    "MEAN",
-    "SUM",
     "Adam",
     "Aggregation",
     "Batch",

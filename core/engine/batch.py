@@ -84,6 +84,5 @@ class Batch:
 
     def with_edges(self, kept: Tensor) -> Self:
         """The same graphs with only the edges that the mask `kept` marks."""
-        index, attr, weight = self.links.edges()
-        attr, weight = (None if part is None else part[kept] for part in (attr, weight))
-        return replace(self, links=Links(index[:, kept], self.links.size, attr, weight))
+        index, attr, weight = self.links.edges_at(kept)
+        return replace(self, links=Links(index, self.links.size, attr, weight))

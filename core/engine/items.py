@@ -75,9 +75,8 @@ class _ChosenLinks(Links):
         edges, edge_ptr = kernels.ranges(items.graphs.edge_ptr, self._chosen)
         moved = np.repeat(self._ptr[:-1] - items.graphs.ptr[self._chosen], np.diff(edge_ptr))
         kept, shift = (torch.from_numpy(part).to(items.device) for part in (edges, moved))
-        index, attr, weight = items.whole.links.edges()
-        attr, weight = (None if part is None else part[kept] for part in (attr, weight))
-        return index[:, kept] + shift, attr, weight
+        index, attr, weight = items.whole.links.edges_at(kept)
+        return index + shift, attr, weight
 
     def _normalize(self, aggregation: Aggregation) -> SparseMatrix:
         if self._items.device.type != "cpu":

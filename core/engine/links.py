@@ -17,8 +17,6 @@ class Aggregation(NamedTuple):
     own_weight: float = 0.0  # of the node's own features, on top of any self loops
 
 
-SUM = Aggregation("sum")
-MEAN = Aggregation("mean")
 GCN = Aggregation("symmetric", one_loop=True)
 
 
@@ -33,6 +31,12 @@ class Links:
     def edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """edge_index, edge_attr and edge_weight."""
         return self._edges
+
+    def edges_at(self, kept: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """`edges`, of those that a mask or a list of positions picks."""
+        index, attr, weight = self.edges()
+        attr, weight = (None if part is None else part[kept] for part in (attr, weight))
+        return index[:, kept], attr, weight
 
     def adjacency(self, aggregation: Aggregation) -> SparseMatrix:
         """[target, source], so that its product with node features aggregates them."""

@@ -74,10 +74,9 @@ class _NeighbourhoodLinks(Links):
         self.position[nodes] = torch.arange(self.size, dtype=torch.int32, device=nodes.device)
 
     def edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        index, attr, weight = self._whole.edges()
-        kept = torch.isin(index[1], self._inner)
-        attr, weight = (None if part is None else part[kept] for part in (attr, weight))
-        return self.position[index[:, kept]].long(), attr, weight
+        targets = self._whole.edges()[0][1]
+        index, attr, weight = self._whole.edges_at(torch.isin(targets, self._inner))
+        return self.position[index].long(), attr, weight
 
     def _normalize(self, aggregation: Aggregation) -> SparseMatrix:
         rows = self._whole.adjacency(aggregation)[self._inner]

@@ -55,10 +55,9 @@ class FilledBatches:
         rows, _, ends = _ranges(whole.ptr, chosen, self._nodes)
         edges, owner, edge_ends = _ranges(self._edge_ptr, chosen, self._edges)
         used, spare = ends[-1], size - ends[-1]
-        index, attr, weight = whole.links.edges()
-        index = index[:, edges] + (ends - whole.ptr[chosen + 1])[owner]
+        index, attr, weight = whole.links.edges_at(edges)
+        index = index + (ends - whole.ptr[chosen + 1])[owner]
         index = torch.where(self._edges < edge_ends[-1], index, used + self._edges % spare)
-        attr, weight = (None if part is None else part[edges] for part in (attr, weight))
         filler_ends = used + (self._fillers + 1) * spare // FILLER_GRAPHS
         ptr = torch.cat([ends.new_zeros(1), ends, filler_ends])
         links = Links(index, size, attr, weight)

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from core.methods.supervised import SupervisedSettings, tune_prompt
-from core.methods.task import Method, Result, Task
+from core.methods.supervised import tune_prompt
+from core.methods.task import Method, Result, Task, TrainingSettings
 from core.prompts.token_graph import MAX_TOKENS, TokenGraph
 
 
-class AllInOneSettings(SupervisedSettings):
+class AllInOneSettings(TrainingSettings):
     tokens: int = Field(10, ge=1, le=MAX_TOKENS, description="The nodes that join each graph.")
 
 

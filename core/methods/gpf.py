@@ -2,17 +2,17 @@
 
 from pydantic import Field
 
-from core.methods.supervised import SupervisedSettings, tune_prompt
-from core.methods.task import Method, Result, Task
+from core.methods.supervised import tune_prompt
+from core.methods.task import Method, Result, Task, TrainingSettings
 from core.prompts import TokenPrompt
 from ugprompt.prompts.offset import OffsetPrompt
 
 
-class GpfPlusSettings(SupervisedSettings):
+class GpfPlusSettings(TrainingSettings):
     tokens: int = Field(20, ge=1, le=1024)
 
 
-def train(task: Task, settings: SupervisedSettings) -> Result:
+def train(task: Task, settings: TrainingSettings) -> Result:
     return tune_prompt(task, settings, OffsetPrompt(task.model.prompt_width))
 
 
@@ -22,7 +22,7 @@ def train_plus(task: Task, settings: GpfPlusSettings) -> Result:
 
 GPF = Method(
     "GPF: one learned vector is added to the features of every node.",
-    SupervisedSettings,
+    TrainingSettings,
     train,
     labels="required",
     independent_labels=True,

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from core.engine import Batch, Features, FrozenModel, Items, Links, Output
 from core.graphs import Graphs
-from core.methods.supervised import SupervisedSettings, labels_of, minimize
-from core.methods.task import Result, Task
+from core.methods.supervised import labels_of, minimize
+from core.methods.task import Result, Task, TrainingSettings
 from core.prompts import Adapter
 from core.prompts.head import Head, unit_in
 from core.scoring import outputs
@@ -24,7 +24,7 @@ MAX_CLASSES = 1000
 HeadT = TypeVar("HeadT", bound=Head)
 
 
-class HeadSettings(SupervisedSettings):
+class HeadSettings(TrainingSettings):
     learning_rate: float = Field(0.01, gt=0, le=10)
     new_classes: bool = Field(
         False, description="The labels are not the model's classes, even though they would fit."
@@ -97,7 +97,7 @@ class _Embedded(Items):
 
 def tune_head(
     task: Task,
-    settings: SupervisedSettings,
+    settings: TrainingSettings,
     head: Head,
     embedded: Output,
     penalty: Callable[[], Tensor] | None = None,

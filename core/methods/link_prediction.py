@@ -8,15 +8,14 @@ from pydantic import Field
 from core.engine import Batch, items_of
 from core.graphs import Graphs
 from core.methods import heads
-from core.methods.supervised import SupervisedSettings
-from core.methods.task import Method, Result, Settings, Task
+from core.methods.task import Method, Result, Settings, Task, TrainingSettings
 from core.methods.triplets import check_links, draw_triplets, keep_edges, pair_keys
 from core.prompts.link_head import LinkHead
 from ugprompt.errors import InputError
 from ugprompt.program.schema import Program
 
 MAX_HIDDEN_EDGES = 10_000
-CALIBRATION = SupervisedSettings(
+CALIBRATION = TrainingSettings(
     epochs=200, batch_size=2 * MAX_HIDDEN_EDGES, learning_rate=0.2, weight_decay=0
 )
 

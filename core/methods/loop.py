@@ -67,7 +67,6 @@ def fit(
     *,
     chosen: np.ndarray | None = None,
     before_epoch: Callable[[int], None] | None = None,
-    after_epoch: Callable[[], None] | None = None,
     fixed_shapes: bool = False,
 ) -> None:
     """Runs `step` over the items, or over the `chosen` ones, for `epochs`.
@@ -103,8 +102,6 @@ def fit(
             for name, value in meter.means(schedule.per_epoch).items():
                 task.curves.setdefault(name, []).append(value)
             meter.reset()
-            if after_epoch:
-                after_epoch()
             if epoch + 1 < epochs and time.monotonic() - saved > SAVE_SECONDS:
                 _save(task, state, first, epoch + 1)
                 saved = time.monotonic()

@@ -5,25 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from core.engine import Adam, Batch
 from core.methods.loop import fit
-from core.methods.task import Result, Settings, Task
+from core.methods.task import Result, Task, TrainingSettings
 from core.prompts import Adapter, InputPrompt
 
 Loss = Callable[[Batch, Tensor], Tensor]
-
-
-class SupervisedSettings(Settings):
-    epochs: int = Field(50, ge=1, le=10_000)
-    batch_size: int | None = Field(
-        None, ge=1, le=10**7, description="32 graphs, or all the labelled nodes."
-    )
-    # Ten times this rate cost prompts up to 10 points on features a thousand wide.
-    learning_rate: float = Field(0.001, gt=0, le=10)
-    weight_decay: float = Field(0.0, ge=0, le=100)
 
 
 def labels_of(task: Task) -> Tensor:
@@ -38,7 +27,7 @@ def labelled(task: Task) -> np.ndarray:
 
 
 def minimize(
-    task: Task, settings: SupervisedSettings, adapter: Adapter, loss: Loss, fixed: bool = False
+    task: Task, settings: TrainingSettings, adapter: Adapter, loss: Loss, fixed: bool = False
 ) -> Result:
     """Trains the adapter on the labelled items alone."""
     optimizer = Adam(adapter.parameters(), settings.learning_rate, settings.weight_decay)
@@ -54,7 +43,7 @@ def minimize(
     return Result(adapter, reason)
 
 
-def tune_prompt(task: Task, settings: SupervisedSettings, prompt: Adapter) -> Result:
+def tune_prompt(task: Task, settings: TrainingSettings, prompt: Adapter) -> Result:
     """Trains a prompt through the frozen model and its own head."""
     model, labels = task.model, labels_of(task)
 

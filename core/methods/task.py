@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
 from core.engine import FrozenModel, Items
@@ -21,6 +21,18 @@ class Settings(BaseModel):
     """The base of each method's `hyperparameters`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class TrainingSettings(Settings):
+    """What the methods that train by gradient steps share."""
+
+    epochs: int = Field(50, ge=1, le=10_000)
+    batch_size: int | None = Field(
+        None, ge=1, le=10**7, description="32 graphs, or all the nodes that it trains on."
+    )
+    # Ten times this rate cost prompts up to 10 points on features a thousand wide.
+    learning_rate: float = Field(0.001, gt=0, le=10)
+    weight_decay: float = Field(0.0, ge=0, le=100)
 
 
 class Monitor:

@@ -10,20 +10,14 @@ from torch import Tensor, nn
 from core.engine import Adam, Batch, NodeItems
 from core.methods.loop import fit
 from core.methods.objective import Objective
-from core.methods.task import Method, Result, Settings, Task
+from core.methods.task import Method, Result, Task, TrainingSettings
 from core.methods.thresholds import ClassWiseThreshold, FixedThreshold
 from core.methods.views import Augmentation, WeakViews, view
 from core.prompts import Adapter, InputPrompt, TokenPrompt
 from core.prompts.token_graph import MAX_TOKENS, TokenGraph
 
 
-class UGPromptSettings(Settings):
-    epochs: int = Field(50, ge=1, le=10_000)
-    batch_size: int | None = Field(
-        None, ge=1, le=10**7, description="32 graphs, or all the nodes of a node classifier."
-    )
-    learning_rate: float = Field(0.001, gt=0, le=10)
-    weight_decay: float = Field(0.0, ge=0, le=100)
+class UGPromptSettings(TrainingSettings):
     prompt: Literal["tokens", "token_graph"] = Field(
         "tokens", description="Eq. 1, or All-in-One's graph of tokens (A.4.5)."
     )

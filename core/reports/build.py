@@ -12,7 +12,7 @@ from core.prompts import Adapter, Identity
 from core.reports.audit import Changes, decisions
 from core.reports.features import feature_drift, sample
 from core.reports.traffic import Summary
-from core.scoring import outputs, probabilities
+from core.scoring import classes_of, outputs, probabilities
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile
 from ugprompt.report import (
@@ -51,9 +51,9 @@ def build_report(
     old, new = _scores(model, None, base.logits), _scores(model, adapter, adapted.logits)
     if old is not None and len(old) != len(adapted.embedding):
         old = None  # the adapter classifies pairs, and the model only nodes
-    names, independent = model.program.class_names, model.independent and not own_classes
-    before = _predictions(old, names, model.independent)
-    after = _predictions(new, adapter.class_names or names, independent)
+    names, independent = classes_of(model, adapter)
+    before = _predictions(old, *classes_of(model, None))
+    after = _predictions(new, names, independent)
     changes = movement = fitted = None
     if new is not None:
         fitted = Summary()

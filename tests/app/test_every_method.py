@@ -6,14 +6,7 @@ import torch
 
 from core.methods import METHODS, PRETRAININGS
 from tests.support.builders import Stack, random_graph, random_graphs
-from ugprompt import Client
 from ugprompt.connection import ServiceError
-
-
-@pytest.fixture(scope="module")
-def client(embedded_service):
-    with Client(embedded_service.url) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,6 @@ from torch.nn.functional import cross_entropy
 from torch_geometric.data import Batch
 
 from tests.support.builders import Stack, random_graphs
-from ugprompt import Client
-
-
-@pytest.fixture(scope="module")
-def client(embedded_service):
-    with Client(embedded_service.url) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")
