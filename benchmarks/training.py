@@ -21,7 +21,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 from core.engine import FrozenModel
-from core.engine.dense import Weight
+from core.engine.products import Weight
 from core.graphs.arrays import from_arrays
 from core.methods.config import JobConfig
 from core.methods.jobs import run_job

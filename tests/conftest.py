@@ -16,6 +16,14 @@ def device(request):
     return torch.device(request.param)
 
 
+@pytest.fixture(params=[1, 2], ids=["kernels", "torch"])
+def threads(request):
+    """With several threads the engine runs on torch, as it does on a GPU."""
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(1)
+
+
 @pytest.fixture(scope="module")
 def client(embedded_service):
     with Client(embedded_service.url) as client:

@@ -21,9 +21,8 @@ class Adam(nn.Module):
         for index, buffer in enumerate([self._steps, *self._means, *self._squares]):
             self.register_buffer(f"state{index}", buffer)
 
-    def minimize(self, loss: Tensor | list[Tensor], gradients: list[Tensor] | None = None) -> None:
-        """Takes a loss, or tensors and the loss's gradient in each."""
-        self.step(torch.autograd.grad(loss, self._weights, gradients, materialize_grads=True))
+    def minimize(self, loss: Tensor) -> None:
+        self.step(torch.autograd.grad(loss, self._weights, materialize_grads=True))
 
     @torch.no_grad()
     def step(self, gradients: Iterable[Tensor]) -> None:

@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from core.engine.attention_kernels import attend, attend_backward
+from core.engine import attention_kernels as kernels
 from core.engine.batch import Batch
 from core.engine.links import Aggregation
+from core.engine.products import Array
 from core.engine.sparse import Pattern, SparseMatrix
 
-KERNEL_DEVICES = {"cpu"}
-Backward = Callable[[Tensor], Tensor]
+Backward = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -26,30 +26,19 @@ class Attend:
     aggregation: Aggregation
     heads: int
     slope: float
-    concat: bool
 
-    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
-        way = self._by_kernel if x.device.type in KERNEL_DEVICES else self._by_products
-        out, backward = way(x, batch.adjacency(self.aggregation))
-        return out if self.concat else out.view(len(x), self.heads, -1).mean(1), backward
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
+        way = self._by_products if isinstance(x, Tensor) else self._by_kernels
+        return way(x, batch.adjacency(self.aggregation))
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
-        return kept(gradient if self.concat else (gradient / self.heads).repeat(1, self.heads))
+    def backward(self, gradient: Array, kept: Any) -> Array:
+        return kept(gradient)
 
-    def _by_kernel(self, x: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Backward]:
-        assert adjacency.values is not None
-        x, pattern, present = x.contiguous(), adjacency.pattern, adjacency.values.numpy()
-        weights = np.empty((self.heads, len(present)), np.float32)
-        graph = x.numpy(), pattern.starts.numpy(), pattern.columns.numpy(), weights, self.slope
-        out = torch.zeros(x.shape[0], x.shape[1] - 2 * self.heads)
-        attend(*graph, present, out.numpy())
-
-        def backward(gradient: Tensor) -> Tensor:
-            of_x = torch.zeros_like(x)
-            attend_backward(*graph, out.numpy(), gradient.contiguous().numpy(), of_x.numpy())
-            return of_x
-
-        return out, backward
+    def _by_kernels(self, x: np.ndarray, adjacency: SparseMatrix) -> tuple[Array, Backward]:
+        graph = x, *adjacency.arrays, adjacency.pattern.rows.numpy()
+        weights = kernels.logits(*graph, self.heads, self.slope)
+        out = kernels.attend(*graph, np.exp(weights, out=weights))
+        return out, partial(kernels.attend_backward, *graph, weights, self.slope)
 
     def _by_products(self, x: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Backward]:
         """Each head works on a copy of the graph."""

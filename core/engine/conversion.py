@@ -83,7 +83,8 @@ def _gat(conv: Any, weighted: bool) -> list[Any] | None:
     layer = Attention(
         weight=weight,
         bias=_bias(conv, conv.out_channels * (conv.heads if conv.concat else 1), weight),
-        attend=Attend(aggregation, conv.heads, conv.negative_slope, conv.concat),
+        attend=Attend(aggregation, conv.heads, conv.negative_slope),
+        concat=conv.concat,
         scores=torch.cat(scores, 1),
     )
     return [layer]

@@ -81,9 +81,20 @@ class _ChosenLinks(Links):
     def _normalize(self, aggregation: Aggregation) -> SparseMatrix:
         if self._items.device.type != "cpu":
             return super()._normalize(aggregation)
-        whole = self._items.whole.adjacency(aggregation)
-        assert whole.values is not None
-        parts = whole.pattern.starts.numpy(), whole.pattern.columns.numpy(), whole.values.numpy()
-        blocks = kernels.diagonal_blocks(*parts, self._items.graphs.ptr, self._chosen)
-        starts, columns, values = map(torch.from_numpy, blocks)
-        return SparseMatrix(Pattern(starts, columns, self.size), values)
+        return _Blocks(
+            self._items.whole.adjacency(aggregation), self._items.graphs.ptr, self._chosen
+        )
+
+
+class _Blocks(SparseMatrix):
+    """The chosen blocks of a block-diagonal matrix on a CPU."""
+
+    def __init__(self, whole: SparseMatrix, ptr: np.ndarray, chosen: np.ndarray) -> None:
+        self._whole, self._blocks = whole, (ptr, chosen)
+        self.arrays = kernels.diagonal_blocks(*whole.arrays, ptr, chosen)
+        starts, columns, values = map(torch.from_numpy, self.arrays)
+        super().__init__(Pattern(starts, columns, len(starts) - 1), values)
+
+    @cached_property
+    def transposed(self) -> SparseMatrix:
+        return _Blocks(self._whole.transposed, *self._blocks)

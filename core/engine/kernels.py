@@ -4,17 +4,44 @@ The signatures are fixed, so that they compile at import and never inside a requ
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 
+MATRIX, STRIDED, VECTOR = "float32[:, ::1]", "float32[:, :]", "float32[::1]"
+CSR = f"int32[::1], int32[::1], {VECTOR}"
+LINE_FLOATS = 16  # in a cache line
+
+# Sums may be reordered, so that they vectorize. NaN and infinity keep their meaning.
+_compile = partial(numba.njit, error_model="numpy", fastmath={"reassoc", "contract"})
+
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    # Sums may be reordered, so that they vectorize. NaN and infinity keep their meaning.
-    return numba.njit(
-        signature, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-    )
+    return _compile(signature, cache=True, nogil=True)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For kernels to call. It is compiled into them."""
+    return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+@kernel("(int64, int64)")
+def aligned(rows: int, width: int) -> np.ndarray:
+    """An empty matrix that begins on a cache line. A vector across two lines costs two loads."""
+    room = np.empty(rows * width + LINE_FLOATS, np.float32)
+    first = -np.int64(room.ctypes.data // room.itemsize) % LINE_FLOATS
+    return room[first : first + rows * width].reshape(rows, width)
+
+
+@kernel(f"({MATRIX},)")
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    out = aligned(matrix.shape[1], len(matrix))
+    for column in range(len(out)):
+        for row in range(len(matrix)):
+            out[column, row] = matrix[row, column]
+    return out
 
 
 @kernel("(int32[::1], int64)")

@@ -1,23 +1,17 @@
 """The fast forms of Linear and of the GCN, SAGE, GraphConv, GIN and GAT convolutions."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from core.engine.attention import Attend
-from core.engine.dense import Weight
 from core.engine.links import Aggregation
-from core.engine.stages import (
-    Aggregate,
-    AggregateBesideOwn,
-    AggregateOntoOwn,
-    Project,
-    Shift,
-    Stage,
-    run_stages,
-)
+from core.engine.products import Constant, Weight
+from core.engine.stages import Aggregate, AggregateAndProject, AggregateOntoOwn, Project, Shift
+from core.engine.tape import Stage, run_stages
 from ugprompt.prompts import Features
 
 
@@ -38,7 +32,7 @@ class Affine:
 
     def split(self) -> tuple[Weight, list[Stage]]:
         """The same as a plain product of the input, and the stages after it."""
-        return Weight(self.weight), [Shift(self.bias, self.relu)]
+        return Weight(self.weight), [Shift(Constant(self.bias), self.relu)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +53,13 @@ class Propagation(Affine):
             return [Project(weight), *rest]
         if self.root is None:
             return [Aggregate(self.aggregation), *super().stages()]
-        both = Weight(torch.cat([self.weight, self.root]), self.bias)
-        return [AggregateBesideOwn(self.aggregation), Project(both, self.relu)]
+        weight, root = Weight(self.weight), Weight(self.root, self.bias)
+        return [AggregateAndProject(self.aggregation, weight, root, self.relu)]
 
     def split(self) -> tuple[Weight, list[Stage]]:
         weight, rest = super().split()
         if self.root is None:
-            return weight, [Aggregate(self.aggregation), *rest]
+            return weight, [Aggregate(self.aggregation, Constant(self.bias), self.relu)]
         both = Weight(torch.cat([self.weight, self.root], 1))
         return both, [AggregateOntoOwn(self.aggregation), *rest]
 
@@ -75,10 +69,11 @@ class Attention(Affine):
     """GAT. Its scores are linear in x, so they come out of the same product as x W."""
 
     attend: Attend
+    concat: bool  # or else the mean of the heads
     scores: Tensor  # [in, 2 * heads]: each head's source score, then each head's target score
 
     def rescaled(self, gain: Tensor, offset: Tensor) -> Self:
-        spread = gain if self.attend.concat else gain.repeat(self.attend.heads)
+        spread = gain if self.concat else gain.repeat(self.attend.heads)
         return replace(self, weight=self.weight * spread, bias=self.bias * gain + offset)
 
     def stages(self) -> list[Stage]:
@@ -87,7 +82,10 @@ class Attention(Affine):
 
     def split(self) -> tuple[Weight, list[Stage]]:
         both = Weight(torch.cat([self.weight, self.scores], 1))
-        return both, [self.attend, Shift(self.bias, self.relu)]
+        if self.concat:
+            return both, [self.attend, Shift(Constant(self.bias), self.relu)]
+        mean = torch.eye(len(self.bias)).to(self.bias).repeat(self.attend.heads, 1)
+        return both, [self.attend, Project(Weight(mean / self.attend.heads, self.bias), self.relu)]
 
 
 class Chain:
@@ -96,8 +94,9 @@ class Chain:
     def __init__(self, layers: list[Affine]) -> None:
         self.hops = sum(type(layer) is not Affine for layer in layers)
         self.width = sum(len(layer.bias) for layer in layers)
+        self.out_width = len(layers[-1].bias)
         first, later = layers[0], [stage for layer in layers[1:] for stage in layer.stages()]
-        self._stages = first.stages() + later
+        self.stages = first.stages() + later
         self._weight, rest = first.split()
         self._after_weight = rest + later
         self._narrows = first.weight.shape[0] > first.weight.shape[1]
@@ -105,12 +104,16 @@ class Chain:
     def __call__(self, x: Tensor | Features, batch: Any) -> Tensor:
         if isinstance(x, Tensor):
             if x.dim() == 2:
-                return run_stages(self._stages, x, batch)
+                return run_stages(self.stages, x, batch)
             return self(x.reshape(-1, x.shape[-1]), batch).view(*x.shape[:-1], -1)
-        if not (self._narrows or x.sparse):
-            return run_stages(self._stages, x.dense(), batch)
-        projected = x.project(self._weight.matrix, self._project)
-        return run_stages(self._after_weight, projected, batch)
+        weight, stages = self.split(x.sparse)
+        if weight is None:
+            return run_stages(stages, x.dense(), batch)
+        product = partial(run_stages, [Project(weight)], batch=None)
+        return run_stages(stages, x.project(weight.tensor, product), batch)
 
-    def _project(self, x: Tensor) -> Tensor:
-        return run_stages([Project(self._weight)], x, None)
+    def split(self, sparse: bool) -> tuple[Weight | None, list[Stage]]:
+        """The weight to take prompted features through first, if that pays, and the rest."""
+        return (
+            (self._weight, self._after_weight) if self._narrows or sparse else (None, self.stages)
+        )

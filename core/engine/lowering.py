@@ -9,13 +9,17 @@ from torch import nn
 
 from core.engine.conversion import CONVS, fast_form, gain_and_offset
 from core.engine.layers import Affine, Chain
-from core.engine.pooling import MaxPool, MeanPool, SumPool
+from core.engine.pooling import MaxPool, SumPool
 from ugprompt.program.interpreter import Call, Ref, needed_for, references
 
 # A program's own names hold no "@", so these cannot clash with them.
 BATCH = Ref("@batch")
 FEATURES = Ref("@features")
-POOLS = {"global_add_pool": SumPool(), "global_mean_pool": MeanPool(), "global_max_pool": MaxPool()}
+POOLS = {
+    "global_add_pool": SumPool(mean=False),
+    "global_mean_pool": SumPool(mean=True),
+    "global_max_pool": MaxPool(),
+}
 
 
 class _Run(NamedTuple):

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from core.engine.batch import Batch
+from core.engine.line import Line
 from core.engine.links import Links
 from core.engine.lowering import BATCH, FEATURES, inputs, lower, needed, with_lazy_features
 from core.engine.reach import reach_of
-from ugprompt.errors import InputError
 from ugprompt.program.files import ModelFile
 from ugprompt.program.interpreter import Call, Edits, build_calls, execute, needed_for
 from ugprompt.prompts import Features
@@ -39,7 +39,7 @@ class FrozenModel:
         calls = lower(self._calls, kept={marks.prompt, *self._outputs})
         self._front = Plan(needed_for(calls, marks.prompt))
         self._body = self._from_site(calls)
-        self._head = Plan(needed(calls, {marks.logits or self._embedding}, self._embedding))
+        self.line = Line.of(self._body.calls, marks)
         self._scaler = None
         if scaler := self.program.scaler:
             mean, scale = torch.tensor([scaler.mean, scaler.scale], device=self.device)
@@ -65,12 +65,6 @@ class FrozenModel:
         if rows is not None:
             embedding, logits = embedding[rows], None if logits is None else logits[rows]
         return Output(values[marks.nodes], embedding, logits)
-
-    def head(self, embedding: Tensor) -> Tensor:
-        if self.program.marks.logits is None or self._head.inputs - {self._embedding, BATCH.name}:
-            raise InputError("This model's logits do not come from its embedding alone.")
-        values = execute(self._head.calls, {self._embedding: embedding, BATCH.name: None})
-        return _as_classes(values[self.program.marks.logits])
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.independent else logits.softmax(1)

@@ -1,11 +1,14 @@
 """The fast forms of global pooling: node rows [N, h] in, graph rows [G, h] out."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
+from core.engine import pooling_kernels as kernels
 from core.engine.batch import Batch
-from core.engine.stages import run_stages
+from core.engine.products import Array
+from core.engine.tape import run_stages
 
 
 class Pool:
@@ -14,40 +17,46 @@ class Pool:
             return run_stages([self], x, batch)
         return self(x.reshape(len(x), -1), batch).view(-1, *x.shape[1:])
 
-    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
         raise NotImplementedError
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
+    def backward(self, gradient: Array, kept: Any) -> Array:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
 class SumPool(Pool):
-    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
-        return batch.membership @ x, batch.membership
+    mean: bool
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
-        return gradient.index_select(0, kept.pattern.rows)
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
+        if not isinstance(x, Tensor):
+            ptr = batch.ptr.numpy()
+            return kernels.sums(x, ptr, self.mean), ptr
+        return self._scaled(batch.membership @ x, batch), batch
 
+    def backward(self, gradient: Array, kept: Any) -> Array:
+        if not isinstance(gradient, Tensor):
+            return kernels.sums_gradient(gradient, kept, self.mean)
+        return self._scaled(gradient, kept).index_select(0, kept.membership.pattern.rows)
 
-class MeanPool(SumPool):
-    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
-        sizes = batch.ptr.diff().unsqueeze(1)
-        return (batch.membership @ x).div_(sizes), (batch.membership, sizes)
-
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
-        membership, sizes = kept
-        return super().backward(gradient / sizes, membership)
+    def _scaled(self, rows: Tensor, batch: Batch) -> Tensor:
+        return rows.div_(batch.ptr.diff().unsqueeze(1)) if self.mean else rows
 
 
 class MaxPool(Pool):
     """As in PyG, nodes that tie for a maximum share its gradient."""
 
-    def forward(self, x: Tensor, batch: Batch) -> tuple[Tensor, Any]:
-        out = batch.membership.pattern.maxima(x)
-        return out, (batch.membership, x, out)
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
+        if isinstance(x, Tensor):
+            out = batch.membership.pattern.maxima(x)
+        else:
+            out = kernels.maxima(x, batch.ptr.numpy())
+        return out, (batch, x, out)
 
-    def backward(self, gradient: Tensor, kept: Any) -> Tensor:
-        membership, x, out = kept
-        owner = membership.pattern.rows
+    def backward(self, gradient: Array, kept: Any) -> Array:
+        batch, x, out = kept
+        if not isinstance(x, Tensor):
+            return kernels.maxima_gradient(gradient, batch.ptr.numpy(), x, out)
+        owner = batch.membership.pattern.rows
         winners = out.index_select(0, owner).eq_(x)
-        return winners.mul_((gradient / (membership @ winners)).index_select(0, owner))
+        return winners.mul_((gradient / (batch.membership @ winners)).index_select(0, owner))

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -77,6 +78,12 @@ class SparseMatrix:
         pattern, order = self.pattern.transposed
         values = None if self.values is None else self.values.index_select(0, order)
         return SparseMatrix(pattern, values)
+
+    @cached_property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts, columns and values, for kernels."""
+        assert self.values is not None
+        return self.pattern.starts.numpy(), self.pattern.columns.numpy(), self.values.numpy()
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if dense.requires_grad:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -21,8 +21,9 @@ from ugprompt.errors import InputError
 PROGRESS_SECONDS = 0.1
 SAVE_SECONDS = 5.0
 
+Losses = dict[str, Tensor] | dict[str, float]
 #: Takes one optimizer step on a batch and its items' positions, and returns its losses by name.
-Step = Callable[[Batch, Tensor], dict[str, Tensor]]
+Step = Callable[[Batch, Tensor], Losses]
 
 
 class Job(Protocol):
@@ -117,15 +118,16 @@ class _Meter:
     def __init__(self, step: Step) -> None:
         self._step = step
         self._names: list[str] = []
-        self._sums = torch.zeros(0)
+        self._sums: Any = np.zeros(0)
 
     def __call__(self, batch: Batch, positions: Tensor) -> None:
         losses = self._step(batch, positions)
-        with torch.no_grad():
-            values = torch.stack(list(losses.values()))
-            if not self._names:
-                self._names, self._sums = list(losses), torch.zeros_like(values)
-            self._sums.add_(values)
+        each: list[Any] = list(losses.values())
+        values = torch.stack(each).detach() if isinstance(each[0], Tensor) else np.array(each)
+        if self._names:
+            self._sums += values
+        else:
+            self._names, self._sums = list(losses), values
 
     def means(self, steps: int) -> dict[str, float]:
         sums = self._sums.tolist()
@@ -138,7 +140,7 @@ class _Meter:
         return {name: total / steps for name, total in zip(self._names, sums, strict=True)}
 
     def reset(self) -> None:
-        self._sums.zero_()
+        self._sums[:] = 0
 
 
 def _generator(device: torch.device) -> torch.Generator:

@@ -5,38 +5,46 @@ There, autograd's hundred tiny operations take as long as the model does.
 
 import numpy as np
 
-from core.engine.dense import matrix_product
-from core.engine.kernels import kernel
+from core.engine.kernels import MATRIX, VECTOR, aligned, helper, kernel, transposed
+from core.engine.product_kernels import NO_FLOOR, dense_product
 
-_MATRIX, _VECTOR = "float32[:, ::1]", "float32[::1]"
-_WEIGHTS = f"{_MATRIX}, {_VECTOR}, {_MATRIX}, {_VECTOR}"
+_WEIGHTS = f"{MATRIX}, {VECTOR}, {MATRIX}, {VECTOR}"
 
 
-@kernel(f"({_MATRIX}, int64, {_WEIGHTS})")
+@helper
+def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return dense_product(left, right, right[:0], NO_FLOOR)
+
+
+@kernel(f"({MATRIX}, int64, {_WEIGHTS})")
 def _judge(
     z: np.ndarray, plain: int, w1: np.ndarray, b1: np.ndarray, w2: np.ndarray, b2: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     """The discriminator's mean cross-entropy, where the first `plain` rows of z count as plain.
 
-    Also its hidden units, and the gradients of its logits and of the hidden units' inputs.
+    Also its hidden units [units, items], and the gradients of its logits and of the units' inputs.
     """
-    hidden = matrix_product(z, w1.T.copy())
-    loss, of_logits, of_hidden = 0.0, np.empty((1, len(z)), np.float32), np.empty_like(hidden)
-    for row in range(len(z)):
-        logit = b2[0]
-        for unit in range(len(b1)):
-            value = hidden[row, unit] + b1[unit]
-            hidden[row, unit] = np.float32(0) if value < 0 else value
-            logit += hidden[row, unit] * w2[0, unit]
-        sign = -1.0 if row < plain else 1.0
-        loss += np.logaddexp(0.0, sign * logit) / len(z)
-        of_logits[0, row] = slope = np.float32(sign / (1 + np.exp(-sign * logit)) / len(z))
-        for unit in range(len(b1)):
-            of_hidden[row, unit] = slope * w2[0, unit] * np.float32(hidden[row, unit] > 0)
+    hidden, count = _times(w1, transposed(z)), len(z)
+    for unit in range(len(b1)):
+        for item in range(count):
+            value = hidden[unit, item] + b1[unit]
+            hidden[unit, item] = np.float32(0) if value < 0 else value
+    loss, of_logits = 0.0, _times(w2, hidden)
+    for item in range(count):
+        sign = -1.0 if item < plain else 1.0
+        error = sign * (of_logits[0, item] + b2[0])
+        odds = np.exp(-abs(error))
+        loss += (max(error, 0.0) + np.log(1 + odds)) / count
+        of_logits[0, item] = sign * (1.0 if error > 0 else odds) / (1 + odds) / count
+    of_hidden = aligned(len(b1), count)
+    for unit in range(len(b1)):
+        for item in range(count):
+            active = np.float32(hidden[unit, item] > 0)
+            of_hidden[unit, item] = of_logits[0, item] * w2[0, unit] * active
     return loss, hidden, of_logits, of_hidden
 
 
-@kernel(f"({_MATRIX}, {_MATRIX}, {_WEIGHTS})")
+@kernel(f"({MATRIX}, {MATRIX}, {_WEIGHTS})")
 def discriminator_gradients(
     plain: np.ndarray,
     prompted: np.ndarray,
@@ -46,23 +54,23 @@ def discriminator_gradients(
     b2: np.ndarray,
 ) -> tuple[float, tuple[np.ndarray, ...]]:
     """Eq. 5, and its gradient in each of the four weights."""
-    z = np.concatenate((plain, prompted))
+    z = np.concatenate((plain.ravel(), prompted.ravel())).reshape(-1, plain.shape[1])
     loss, hidden, of_logits, of_hidden = _judge(z, len(plain), w1, b1, w2, b2)
-    of_w1, of_w2 = matrix_product(of_hidden.T.copy(), z), matrix_product(of_logits, hidden)
-    of_b1 = matrix_product(np.ones_like(of_logits), of_hidden)[0]
-    return loss, (of_w1, of_b1, of_w2, of_logits.sum(1))
+    of_b1 = _times(of_hidden, np.ones((len(z), 1), np.float32)).reshape(-1)
+    of_w2 = _times(hidden, of_logits.reshape(-1, 1)).reshape(1, -1)
+    return loss, (_times(of_hidden, z), of_b1, of_w2, np.full(1, of_logits.sum(), np.float32))
 
 
-@kernel(f"({_MATRIX}, float32, {_WEIGHTS})")
+@kernel(f"({MATRIX}, float32, {_WEIGHTS})")
 def adversarial_gradient(
     z: np.ndarray, weight: float, w1: np.ndarray, b1: np.ndarray, w2: np.ndarray, b2: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Eq. 6, and the gradient in z of `weight` times it."""
     loss, _, _, of_hidden = _judge(z, len(z), w1, b1, w2, b2)
-    return loss, matrix_product(of_hidden * weight, w1)
+    return loss, (_times(of_hidden.T, w1).ravel() * weight).reshape(z.shape)
 
 
-@kernel(f"({_MATRIX}, int64[:, ::1], float64[::1], float64)")
+@kernel(f"({MATRIX}, int64[:, ::1], float64[::1], float64)")
 def class_gradient(
     logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, diversity_weight: float
 ) -> tuple[float, float, np.ndarray]:
@@ -74,11 +82,15 @@ def class_gradient(
     scores, shares = np.empty((count, classes)), np.zeros(classes)
     gradient, consistency, diversity = np.zeros((count, classes), np.float32), 0.0, 0.0
     for item in range(count):
-        log_total = -np.inf
+        peak, total = logits[item, 0], 0.0
         for c in range(classes):
-            log_total = np.logaddexp(log_total, logits[item, c])
+            peak = max(peak, logits[item, c])
         for c in range(classes):
-            scores[item, c] = np.exp(logits[item, c] - log_total)
+            scores[item, c] = np.exp(logits[item, c] - peak)
+            total += scores[item, c]
+        log_total = peak + np.log(total)
+        for c in range(classes):
+            scores[item, c] /= total
             shares[c] += scores[item, c] / count
         for kind in range(len(weights)):
             label, weight = labels[kind, item], weights[kind] / count

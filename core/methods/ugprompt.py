@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from core.engine import Adam, Batch, NodeItems
-from core.methods.loop import fit
+from core.methods.loop import Losses, fit
 from core.methods.objective import Objective
+from core.methods.passes import prompted_pass
 from core.methods.task import Method, Result, Task, TrainingSettings
 from core.methods.thresholds import ClassWiseThreshold, FixedThreshold
 from core.methods.views import Augmentation, WeakViews, view
@@ -57,16 +58,16 @@ class Trainer(nn.Module):
         # Of the pseudo-labels (Eq. 3), and of the true ones if there are any (Eq. 8).
         self._weights = np.array([1.0] if task.labels is None else [settings.unlabeled_weight, 1.0])
 
-    def step(self, batch: Batch, positions: Tensor) -> dict[str, Tensor]:
+    def step(self, batch: Batch, positions: Tensor) -> Losses:
         weak_embedding, confidence, pseudo_labels = self.weak[positions]
         confident = self.confident.forward(confidence, pseudo_labels, positions)
         labels = torch.where(confident, pseudo_labels, -1)[None]
         if self.labels is not None:
             labels = torch.cat([labels, self.labels[positions][None]])
         strong_view = view(self.model, batch, self.settings.augmentation, self.settings.strong_mask)
-        strong = self.prompt.forward(self.model, *strong_view)
+        strong = prompted_pass(self.model, self.prompt, *strong_view)
         descent = self.objective.forward(strong, weak_embedding, labels, self._weights)
-        self.optimizer.minimize(descent.outputs, descent.gradients)
+        self.optimizer.step(strong.backward(descent.of_embedding, descent.of_logits))
         return descent.losses
 
 

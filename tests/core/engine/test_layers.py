@@ -7,11 +7,12 @@ from torch.testing import assert_close
 from torch_geometric import nn as gnn
 from torch_geometric.data import Batch as PygBatch
 
-from core.engine import Batch, attention
-from core.engine.dense import Weight, matrix_product
+from core.engine import Batch
 from core.engine.lowering import BATCH, POOLS, lower
 from tests.support.builders import batch_norm, packed, random_graphs
 from ugprompt.program.interpreter import Call, Ref, execute
+
+pytestmark = pytest.mark.usefixtures("threads")
 
 
 def mlp(i, o):
@@ -80,12 +81,6 @@ def test_a_layer_with_its_norm_and_relu_agrees_with_pyg(name, width, out_width, 
         assert_same_value_and_gradient(ours, execute(calls, values)["out"], data.x)
 
 
-@pytest.mark.parametrize("name", [name for name in FAST if "gat" in name])
-def test_the_attention_that_a_gpu_runs_agrees_with_pyg(name, monkeypatch):
-    monkeypatch.setattr(attention, "KERNEL_DEVICES", set())
-    test_a_layer_with_its_norm_and_relu_agrees_with_pyg(name, 6, 70, torch.device("cpu"))
-
-
 @pytest.mark.parametrize("name", POOLS)
 def test_pooling_agrees_with_pyg_also_where_nodes_tie(name, device):
     graphs = random_graphs(9)
@@ -104,17 +99,3 @@ def test_a_value_that_two_calls_read_is_not_fused_away():
     ]
     values = execute(lower(calls, kept={"out"}), {"x": x, BATCH.name: None})
     assert_close(values["out"], linear(x) + linear(x).relu())
-
-
-@pytest.mark.parametrize("rows", [1, 16, 17, 239, 241, 485])
-@pytest.mark.parametrize("width", [16, 17, 63, 64, 65, 200])
-def test_the_tiled_product_is_right_at_every_edge_and_keeps_nan(rows, width):
-    torch.manual_seed(rows)
-    x, weight, bias = torch.randn(9, rows).t(), torch.randn(9, width), torch.randn(width)
-    x[-1, 0] = torch.nan
-    in_kernel = torch.from_numpy(matrix_product(x.contiguous().numpy(), weight.numpy()))
-    assert_close(in_kernel, x @ weight, equal_nan=True)
-    assert_close(Weight(weight).apply(x), x @ weight, equal_nan=True)
-    assert_close(
-        Weight(weight, bias).apply(x, relu=True), (x @ weight + bias).relu(), equal_nan=True
-    )

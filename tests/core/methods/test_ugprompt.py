@@ -97,6 +97,7 @@ def transcription(stack, graphs, labels, tokens, discriminator, settings, schedu
     ],
 )
 @pytest.mark.parametrize("kernel_items", [0, 256], ids=["autograd", "kernels"])
+@pytest.mark.usefixtures("threads")
 def test_every_loss_and_every_update_follow_the_equations(
     conv, pool, class_wise, labelled, kernel_items, device, monkeypatch
 ):
