@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmarks.training import CONVS, Classifier, generate
+from benchmarks.models import CONVS, Classifier, generate
 from core.engine import FrozenModel
 from core.experiments.measures import adapt
 from core.graphs import from_arrays

@@ -21,8 +21,8 @@ import torch
 from safetensors.torch import save_file
 from scipy.sparse import csr_array
 
+from benchmarks.models import Classifier
 from benchmarks.serving.harness import KEY, running
-from benchmarks.training import Classifier
 from core.graphs import Graphs, read_npz, write_npz
 from ugprompt import Client
 

@@ -16,54 +16,28 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric import nn as gnn
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
+from benchmarks.models import MODELS, Classifier, generate
 from core.engine import FrozenModel
 from core.engine.products import Weight
+from core.engine.stages import Project
+from core.engine.tape import run_stages
 from core.graphs.arrays import from_arrays
 from core.methods.config import JobConfig
 from core.methods.jobs import run_job
 from core.methods.ugprompt import UGPromptSettings
-from core.models import Architecture, from_state_dict
 from ugprompt.npz import pack
+from ugprompt.program.export import record
 
-CONVS: dict[str, Callable[[int, int], nn.Module]] = {
-    "gcn": gnn.GCNConv,
-    "gat": gnn.GATConv,
-    "sage": gnn.SAGEConv,
-    "graphconv": gnn.GraphConv,
-    "gin": lambda i, o: gnn.GINConv(nn.Sequential(nn.Linear(i, o), nn.ReLU(), nn.Linear(o, o))),
-}
-# conv, graphs, mean nodes a graph, features, width
+# model, graphs, mean nodes a graph, features, width
 CASES = [
-    *((conv, 480, 30, 16, 64) for conv in CONVS),
+    *((name, 480, 30, 16, 64) for name in MODELS),
     ("gcn", 480, 30, 16, 32),
     ("gcn", 320, 12, 700, 256),
     ("gin", 160, 200, 9, 128),
 ]
-
-
-class Classifier(nn.Module):
-    def __init__(self, conv: str, features: int, width: int) -> None:
-        super().__init__()
-        self.convs = nn.ModuleList(CONVS[conv](i, width) for i in (features, width, width))
-        self.head = nn.Linear(width, 4)
-
-    def embed(self, x: Tensor, data: Data) -> Tensor:
-        for conv in self.convs:
-            x = conv(x, data.edge_index).relu()
-        return gnn.global_mean_pool(x, data.batch, data.num_graphs)
-
-
-def generate(count: int, nodes: int, features: int) -> list[Data]:
-    graphs = []
-    for size in torch.randint(nodes // 2, 3 * nodes // 2, (count,)).tolist():
-        edges = torch.randint(size, (2, 2 * size))
-        index = torch.cat([edges, edges.flip(0)], 1)
-        graphs.append(Data(x=torch.randn(size, features), edge_index=index))
-    return graphs
 
 
 def plain_pyg(model: Classifier, graphs: list[Data], epochs: int, device: torch.device) -> None:
@@ -115,7 +89,8 @@ def best_multiplications_a_second(device: torch.device) -> float:
     """Of one core, or of the GPU, in float32."""
     size = 4096 if device.type == "cuda" else 256
     x = torch.randn(size, size, device=device)
-    return size**3 / min(seconds(partial(Weight(x).apply, x), device) for _ in range(30))
+    product = partial(run_stages, [Project(Weight(x))], x, None)
+    return size**3 / min(seconds(product, device) for _ in range(30))
 
 
 def main() -> None:
@@ -131,9 +106,8 @@ def main() -> None:
     for conv, count, nodes, features, width in (case for case in CASES if args.match in case[0]):
         torch.manual_seed(0)
         graphs = generate(count, nodes, features)
-        model = Classifier(conv, features, width).eval().requires_grad_(False)
-        stack = Architecture(conv=conv, norm="none", activation="relu", pool="mean")
-        frozen = FrozenModel(from_state_dict(model.state_dict(), stack), device)
+        model = MODELS[conv](features, width)
+        frozen = FrozenModel(record(model, graphs[:8]), device)
         data, model = from_arrays(pack(graphs)), model.to(device)
         config = JobConfig(method="ugprompt", hyperparameters={"epochs": args.epochs})
         plain_pyg(model, graphs, 1, device)
@@ -148,7 +122,7 @@ def main() -> None:
         floor = passes * args.epochs * len(data.x) * weights / rate
         ratios.append(min(theirs) / ours)
         print(
-            f"{conv:10}{count:4} graphs of {nodes:3} nodes, {features:3} -> {width:3}   "
+            f"{conv:17}{count:4} graphs of {nodes:3} nodes, {features:3} -> {width:3}   "
             f"PyG {min(theirs):6.2f} s   ours {ours:5.2f} s {ratios[-1]:5.1f}x {floor / ours:5.0%}",
             flush=True,
         )
