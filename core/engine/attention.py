@@ -10,10 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from core.engine import attention_kernels as kernels
+from core.engine.attention_kernels import add_score_gradients, logits
 from core.engine.batch import Batch
+from core.engine.edge_kernels import send, send_gradients
 from core.engine.links import Aggregation
+from core.engine.product_kernels import NO_FLOOR
 from core.engine.products import Array
+from core.engine.softmax import softmax_by, through_softmax
 from core.engine.sparse import Pattern, SparseMatrix
 
 Backward = Callable[[Array], Array]
@@ -35,10 +38,21 @@ class Attend:
         return kept(gradient)
 
     def _by_kernels(self, x: np.ndarray, adjacency: SparseMatrix) -> tuple[Array, Backward]:
-        graph = x, *adjacency.arrays, adjacency.pattern.rows.numpy()
-        weights = kernels.logits(*graph, self.heads, self.slope)
-        out = kernels.attend(*graph, np.exp(weights, out=weights))
-        return out, partial(kernels.attend_backward, *graph, weights, self.slope)
+        size, split = adjacency.shape[0], x.shape[1] - 2 * self.heads
+        if len(x) != size:
+            raise RuntimeError("attention takes one row for each node")
+        (_, source, present), target = adjacency.arrays, adjacency.pattern.rows.numpy()
+        edges = x, source, target
+        weights = softmax_by(logits(*edges, self.slope, present, self.heads), target, size)
+        messages = *edges, x[:0], NO_FLOOR, weights
+
+        def backward(gradient: np.ndarray) -> np.ndarray:
+            of_x, of_weights = send_gradients(*messages, gradient)
+            of_logits = through_softmax(of_weights, weights, target, size)
+            add_score_gradients(*edges, self.slope, of_logits, of_x)
+            return of_x
+
+        return send(*messages, size, split), backward
 
     def _by_products(self, x: Tensor, adjacency: SparseMatrix) -> tuple[Tensor, Backward]:
         """Each head works on a copy of the graph."""
@@ -47,9 +61,9 @@ class Attend:
         pattern, split = adjacency.pattern, x.shape[1] - 2 * self.heads
         h, (source, target) = self._by_head(x[:, :split]), x[:, split:].t().reshape(2, -1).unbind()
         raw = source.index_select(0, pattern.columns).add_(target.index_select(0, pattern.rows))
-        logits = F.leaky_relu(raw, self.slope)
-        peak = torch.full_like(source, -torch.inf).scatter_reduce_(0, pattern.rows, logits, "amax")
-        weights = logits.sub_(peak.index_select(0, pattern.rows)).exp_().mul_(adjacency.values)
+        leaky = F.leaky_relu(raw, self.slope)
+        peak = torch.full_like(source, -torch.inf).scatter_reduce_(0, pattern.rows, leaky, "amax")
+        weights = leaky.sub_(peak.index_select(0, pattern.rows)).exp_().mul_(adjacency.values)
         weights.div_(pattern.row_sums(weights).index_select(0, pattern.rows))
         out = self._by_node(pattern.product(weights, h))
         return out, partial(self._gradient, pattern, h, raw, weights)

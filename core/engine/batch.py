@@ -84,5 +84,5 @@ class Batch:
 
     def with_edges(self, kept: Tensor) -> Self:
         """The same graphs with only the edges that the mask `kept` marks."""
-        index, attr, weight = self.links.edges_at(kept)
+        index, attr, weight = self.links.edges_at(kept.nonzero()[:, 0])
         return replace(self, links=Links(index, self.links.size, attr, weight))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch_geometric import nn as gnn
 
 from core.engine.attention import Attend
-from core.engine.layers import Affine, Attention, Propagation
+from core.engine.layers import Affine, Attention, MaxPropagation, Propagation
 from core.engine.links import Aggregation
 
 NORMS = {"add": "sum", "sum": "sum", "mean": "mean"}
@@ -43,23 +43,27 @@ def _gcn(conv: Any, weighted: bool) -> list[Any] | None:
     return [Propagation(weight=weight, bias=bias, aggregation=aggregation)]
 
 
-def _sage(conv: Any, weighted: bool) -> list[Any] | None:
-    if weighted or not _norm(conv) or conv.project or conv.normalize:
+def _propagation(conv: Any, linear: Any, root: Tensor | None, weighted: bool) -> list[Any] | None:
+    if norm := _norm(conv):
+        return [Propagation(**_affine(linear), root=root, aggregation=Aggregation(norm, weighted))]
+    if conv.flow != "source_to_target" or conv.aggr != "max" or weighted or root is None:
         return None
-    root = _weight(conv.lin_r) if conv.root_weight else None
-    return [Propagation(**_affine(conv.lin_l), root=root, aggregation=Aggregation(_norm(conv)))]
+    return [MaxPropagation(**_affine(linear), root=root)]
+
+
+def _sage(conv: Any, weighted: bool) -> list[Any] | None:
+    if weighted or conv.project or conv.normalize:
+        return None
+    return _propagation(conv, conv.lin_l, _weight(conv.lin_r) if conv.root_weight else None, False)
 
 
 def _graph_conv(conv: Any, weighted: bool) -> list[Any] | None:
-    if not _norm(conv):
-        return None
-    aggregation, root = Aggregation(_norm(conv), weighted), _weight(conv.lin_root)
-    return [Propagation(**_affine(conv.lin_rel), root=root, aggregation=aggregation)]
+    return _propagation(conv, conv.lin_rel, _weight(conv.lin_root), weighted)
 
 
 def _gin(conv: Any, weighted: bool) -> list[Any] | None:
     first, *rest = _parts(conv.nn)
-    if weighted or not _norm(conv) or not isinstance(first, nn.Linear | gnn.Linear):
+    if weighted or not isinstance(first, nn.Linear | gnn.Linear):
         return None
     own = 1 + float(conv.eps)
     if _norm(conv) == "sum":
@@ -67,10 +71,8 @@ def _gin(conv: Any, weighted: bool) -> list[Any] | None:
             Propagation(**_affine(first), aggregation=Aggregation("sum", own_weight=own)),
             *rest,
         ]
-    return [
-        Propagation(**_affine(first), root=own * _weight(first), aggregation=Aggregation("mean")),
-        *rest,
-    ]
+    layers = _propagation(conv, first, own * _weight(first), False)
+    return layers and layers + rest
 
 
 def _gat(conv: Any, weighted: bool) -> list[Any] | None:

@@ -10,7 +10,14 @@ from torch import Tensor
 from core.engine.attention import Attend
 from core.engine.links import Aggregation
 from core.engine.products import Constant, Weight
-from core.engine.stages import Aggregate, AggregateAndProject, AggregateOntoOwn, Project, Shift
+from core.engine.stages import (
+    Aggregate,
+    AggregateAndProject,
+    AggregateOntoOwn,
+    MaximaAndProject,
+    Project,
+    Shift,
+)
 from core.engine.tape import Stage, run_stages
 from ugprompt.prompts import Features
 
@@ -30,8 +37,8 @@ class Affine:
     def stages(self) -> list[Stage]:
         return [Project(Weight(self.weight, self.bias), self.relu)]
 
-    def split(self) -> tuple[Weight, list[Stage]]:
-        """The same as a plain product of the input, and the stages after it."""
+    def split(self) -> tuple[Weight | None, list[Stage]]:
+        """The same as a plain product of the input, if it begins with one, and what follows."""
         return Weight(self.weight), [Shift(Constant(self.bias), self.relu)]
 
 
@@ -57,11 +64,27 @@ class Propagation(Affine):
         return [AggregateAndProject(self.aggregation, weight, root, self.relu)]
 
     def split(self) -> tuple[Weight, list[Stage]]:
-        weight, rest = super().split()
+        bias = Constant(self.bias)
         if self.root is None:
-            return weight, [Aggregate(self.aggregation, Constant(self.bias), self.relu)]
+            return Weight(self.weight), [Aggregate(self.aggregation, bias, self.relu)]
         both = Weight(torch.cat([self.weight, self.root], 1))
-        return both, [AggregateOntoOwn(self.aggregation), *rest]
+        return both, [AggregateOntoOwn(self.aggregation), Shift(bias, self.relu)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPropagation(Affine):
+    """relu(m W + x R + b), where m is the maximum of x over each node's neighbours."""
+
+    root: Tensor
+
+    def rescaled(self, gain: Tensor, offset: Tensor) -> Self:
+        return replace(super().rescaled(gain, offset), root=self.root * gain)
+
+    def stages(self) -> list[Stage]:
+        return [MaximaAndProject(Weight(self.weight), Weight(self.root, self.bias), self.relu)]
+
+    def split(self) -> tuple[None, list[Stage]]:
+        return None, self.stages()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,7 +46,7 @@ class Line:
     def run(self, tokens: Tensor, batch: Batch, x: Features) -> Pass:
         """Sparse features must be plain."""
         weight, stages = self._convs.split(x.sparse)
-        prompt = AddTokens(x.base if x.sparse else x.dense().numpy(), weight)
+        prompt = AddTokens(x.base if x.sparse and weight else x.dense().numpy(), weight)
         body = Tape([prompt, *stages, self._pool], tokens.detach().numpy(), batch)
         head = Tape(self._head, body.out, batch)
 

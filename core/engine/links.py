@@ -1,6 +1,7 @@
 """The edges of a batch, and the adjacency matrices that layers make of them."""
 
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,11 +33,18 @@ class Links:
         """edge_index, edge_attr and edge_weight."""
         return self._edges
 
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """What recorded layers have made of these edges."""
+        return {}
+
     def edges_at(self, kept: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """`edges`, of those that a mask or a list of positions picks."""
+        """`edges`, of those at the positions `kept`."""
         index, attr, weight = self.edges()
-        attr, weight = (None if part is None else part[kept] for part in (attr, weight))
-        return index[:, kept], attr, weight
+        attr, weight = (
+            None if part is None else part.index_select(0, kept) for part in (attr, weight)
+        )
+        return index.gather(1, kept.expand(2, -1)), attr, weight
 
     def adjacency(self, aggregation: Aggregation) -> SparseMatrix:
         """[target, source], so that its product with node features aggregates them."""

@@ -9,7 +9,9 @@ from torch import nn
 
 from core.engine.conversion import CONVS, fast_form, gain_and_offset
 from core.engine.layers import Affine, Chain
+from core.engine.messages import fuse_messages
 from core.engine.pooling import MaxPool, SumPool
+from core.engine.reuse import reusing
 from ugprompt.program.interpreter import Call, Ref, needed_for, references
 
 # A program's own names hold no "@", so these cannot clash with them.
@@ -30,11 +32,11 @@ class _Run(NamedTuple):
 
 def lower(calls: list[Call], kept: set[str]) -> list[Call]:
     """The values named in `kept` survive; others may be fused away."""
-    calls = _fuse([part for call in calls for part in _expand(call)], kept)
+    calls = _fuse([part for call in fuse_messages(calls, kept) for part in _expand(call)], kept)
     return [
         Call(call.out, "chain", Chain(call.function.layers), (call.args[0], BATCH), {})
         if isinstance(call.function, _Run)
-        else call
+        else reusing(call, BATCH)
         for call in calls
     ]
 

@@ -75,7 +75,7 @@ class _NeighbourhoodLinks(Links):
 
     def edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         targets = self._whole.edges()[0][1]
-        index, attr, weight = self._whole.edges_at(torch.isin(targets, self._inner))
+        index, attr, weight = self._whole.edges_at(torch.isin(targets, self._inner).nonzero()[:, 0])
         return self.position[index].long(), attr, weight
 
     def _normalize(self, aggregation: Aggregation) -> SparseMatrix:

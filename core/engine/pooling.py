@@ -7,6 +7,7 @@ from torch import Tensor
 
 from core.engine import pooling_kernels as kernels
 from core.engine.batch import Batch
+from core.engine.maxima import maxima, maxima_gradient
 from core.engine.products import Array
 from core.engine.tape import run_stages
 
@@ -44,19 +45,10 @@ class SumPool(Pool):
 
 
 class MaxPool(Pool):
-    """As in PyG, nodes that tie for a maximum share its gradient."""
-
     def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
-        if isinstance(x, Tensor):
-            out = batch.membership.pattern.maxima(x)
-        else:
-            out = kernels.maxima(x, batch.ptr.numpy())
-        return out, (batch, x, out)
+        out = maxima(batch.membership.pattern, x)
+        return out, (batch.membership.pattern, x, out)
 
     def backward(self, gradient: Array, kept: Any) -> Array:
-        batch, x, out = kept
-        if not isinstance(x, Tensor):
-            return kernels.maxima_gradient(gradient, batch.ptr.numpy(), x, out)
-        owner = batch.membership.pattern.rows
-        winners = out.index_select(0, owner).eq_(x)
-        return winners.mul_((gradient / (batch.membership @ winners)).index_select(0, owner))
+        members, x, out = kept
+        return maxima_gradient(members, x, out, gradient)

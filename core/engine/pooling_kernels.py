@@ -1,17 +1,10 @@
-"""Global pooling on one CPU core. `ptr` says where each graph's rows start."""
+"""Sum and mean pooling on one CPU core. `ptr` says where each graph's rows start."""
 
 import numpy as np
 
 from core.engine.kernels import MATRIX, aligned, helper, kernel
 
 _PTR = "int64[::1]"
-
-
-@helper
-def _one_row_a_graph(x: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    if len(x) != ptr[-1]:
-        raise RuntimeError("pooling takes one row for each node")
-    return aligned(len(ptr) - 1, x.shape[1])
 
 
 @helper
@@ -22,7 +15,9 @@ def _rows(ptr: np.ndarray, graph: int) -> range:
 
 @kernel(f"({MATRIX}, {_PTR}, boolean)")
 def sums(x: np.ndarray, ptr: np.ndarray, mean: bool) -> np.ndarray:
-    out = _one_row_a_graph(x, ptr)
+    if len(x) != ptr[-1]:
+        raise RuntimeError("pooling takes one row for each node")
+    out = aligned(len(ptr) - 1, x.shape[1])
     for graph in range(len(out)):
         total, size = out[graph], np.float32(ptr[graph + 1] - ptr[graph] if mean else 1)
         total[:] = 0
@@ -42,35 +37,4 @@ def sums_gradient(gradient: np.ndarray, ptr: np.ndarray, mean: bool) -> np.ndarr
         for row in _rows(ptr, graph):
             for k in range(out.shape[1]):
                 out[row, k] = gradient[graph, k] * share
-    return out
-
-
-@kernel(f"({MATRIX}, {_PTR})")
-def maxima(x: np.ndarray, ptr: np.ndarray) -> np.ndarray:
-    out = _one_row_a_graph(x, ptr)
-    for graph in range(len(out)):
-        peak = out[graph]
-        peak[:] = -np.inf
-        for row in _rows(ptr, graph):
-            for k in range(len(peak)):
-                value = x[row, k]
-                peak[k] = value if (value > peak[k]) | np.isnan(value) else peak[k]
-    return out
-
-
-@kernel(f"({MATRIX}, {_PTR}, {MATRIX}, {MATRIX})")
-def maxima_gradient(
-    gradient: np.ndarray, ptr: np.ndarray, x: np.ndarray, peaks: np.ndarray
-) -> np.ndarray:
-    out, share = aligned(len(x), x.shape[1]), np.empty(x.shape[1], np.float32)
-    for graph in range(len(peaks)):
-        share[:] = 0
-        for row in _rows(ptr, graph):
-            for k in range(len(share)):
-                share[k] += np.float32(x[row, k] == peaks[graph, k])
-        for k in range(len(share)):
-            share[k] = gradient[graph, k] / share[k]
-        for row in _rows(ptr, graph):
-            for k in range(len(share)):
-                out[row, k] = share[k] * np.float32(x[row, k] == peaks[graph, k])
     return out

@@ -104,7 +104,7 @@ def dense_product(
 
 
 @in_strips
-def gather(
+def _gather(
     strip: Any,
     starts: np.ndarray,
     columns: np.ndarray,
@@ -135,7 +135,7 @@ def sparse_product(
     """The left side is a CSR matrix with `inner` columns."""
     _check(len(starts) - 1, inner, right, start)
     out = aligned(len(starts) - 1, right.shape[1])
-    gather(0, right.shape[1], starts, columns, values, right, start, floor, out)
+    _gather(0, right.shape[1], starts, columns, values, right, start, floor, out)
     return out
 
 

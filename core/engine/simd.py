@@ -132,6 +132,17 @@ def at_least(_: Any, value: Any, floor: Any) -> Any:
 
 
 @intrinsic
+def where_above(_: Any, test: Any, bar: Any, above: Any, otherwise: Any) -> Any:
+    """where(test > bar, above, otherwise), for a scalar `bar`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_above = builder.fcmp_ordered(">", args[0], _spread(builder, args[1], test.lanes))
+        return builder.select(is_above, *args[2:])
+
+    return test(test, types.float32, test, test), emit
+
+
+@intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.v{left.lanes}f32", ir.FloatType()(-0.0)

@@ -46,12 +46,6 @@ class Pattern:
             dense.contiguous(), self.columns, self.starts, False, 0, False, values, True
         )[0]
 
-    def maxima(self, dense: Tensor) -> Tensor:
-        """For each row, the column-wise maximum of the rows of `dense` that it names."""
-        return torch.embedding_bag(
-            dense.contiguous(), self.columns, self.starts, False, 2, False, None, True
-        )[0]
-
     def row_sums(self, values: Tensor) -> Tensor:
         return self.product(values, values.new_ones(self.shape[1], 1)).view(-1)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from core.engine.batch import Batch
 from core.engine.links import Aggregation
+from core.engine.maxima import maxima, maxima_gradient
 from core.engine.products import (
     Array,
     Constant,
@@ -100,3 +101,24 @@ class AggregateOntoOwn:
 
     def backward(self, gradient: Array, kept: Any) -> Array:
         return side_by_side(product(kept.transposed, gradient), gradient)
+
+
+@dataclass(frozen=True)
+class MaximaAndProject:
+    """relu(m W + x R + b), where m is the maximum of x over each node's neighbours."""
+
+    weight: Weight
+    root: Weight  # with the bias
+    relu: bool
+
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
+        neighbours = batch.adjacency(Aggregation("sum")).pattern
+        peaks = maxima(neighbours, x)
+        out = product(peaks, self.weight.like(x), self.root.apply(x), self.relu)
+        return out, (neighbours, x, peaks, out if self.relu else None)
+
+    def backward(self, gradient: Array, kept: Any) -> Array:
+        neighbours, x, peaks, out = kept
+        gradient = through_relu(gradient, out)
+        sent = maxima_gradient(neighbours, x, peaks, self.weight.transposed.apply(gradient))
+        return product(gradient, self.root.transposed.like(x), sent)

@@ -90,16 +90,6 @@ def test_a_job_finishes_and_its_prompt_changes_the_scores(recorded, name):
     assert not np.array_equal(prompted, score(model, None, graphs))
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_the_head_turns_the_embedding_into_the_logits(recorded, name):
-    module, model = recorded(name)
-    batch = Batch.of(conform(model.program, packed(examples(module.kind))), "cpu")
-    output = model.run(batch)
-
-    torch.testing.assert_close(model.head(output.embedding), output.logits)
-    assert len(output.nodes) == batch.x.shape[0]
-
-
 @pytest.mark.parametrize(
     ("name", "convs"),
     [

@@ -27,6 +27,9 @@ FAST = {
     "weighted gcn without loops": lambda i, o: gnn.GCNConv(i, o, add_self_loops=False),
     "sage": gnn.SAGEConv,
     "sage sum without root": lambda i, o: gnn.SAGEConv(i, o, aggr="sum", root_weight=False),
+    "sage max": lambda i, o: gnn.SAGEConv(i, o, aggr="max"),
+    "graphconv max": lambda i, o: gnn.GraphConv(i, o, aggr="max"),
+    "gin max": lambda i, o: gnn.GINConv(mlp(i, o), eps=0.3, aggr="max"),
     "graphconv": gnn.GraphConv,
     "weighted graphconv mean": lambda i, o: gnn.GraphConv(i, o, aggr="mean"),
     "gin": lambda i, o: gnn.GINConv(mlp(i, o), eps=0.3),
@@ -38,7 +41,8 @@ FAST = {
     "gat without loops": lambda i, o: gnn.GATConv(i, o, add_self_loops=False),
 }
 LEFT_TO_PYG = {
-    "sage max": lambda i, o: gnn.SAGEConv(i, o, aggr="max"),
+    "sage min": lambda i, o: gnn.SAGEConv(i, o, aggr="min"),
+    "weighted graphconv max": lambda i, o: gnn.GraphConv(i, o, aggr="max"),
     "sage normalized": lambda i, o: gnn.SAGEConv(i, o, normalize=True),
     "weighted improved gcn": lambda i, o: gnn.GCNConv(i, o, improved=True),
     "reversed flow": lambda i, o: gnn.GraphConv(i, o, flow="target_to_source"),

@@ -1,4 +1,4 @@
-"""A pass without autograd beside PyG's, with autograd."""
+"""A pass for training tokens beside PyG's."""
 
 from dataclasses import replace
 
@@ -21,8 +21,9 @@ from tests.support.builders import CONVS, Stack, packed, random_graphs
     ("features", "sparse", "pool", "classes", "count"),
     [(6, False, "mean", 3, 20), (40, False, "max", 1, 1), (40, True, "sum", 3, 70)],
 )
-def test_a_line_gives_pygs_outputs_and_gradient(
-    conv, features, sparse, pool, classes, count, monkeypatch
+@pytest.mark.parametrize("line", [True, False])
+def test_a_pass_gives_pygs_outputs_and_gradient(
+    conv, features, sparse, pool, classes, count, line, monkeypatch
 ):
     stack, graphs = Stack(conv, "batch", pool, features, classes), random_graphs(12, features)
     for graph in graphs:
@@ -35,7 +36,10 @@ def test_a_line_gives_pygs_outputs_and_gradient(
     theirs = embedding, F.pad(stack.head(embedding), (int(classes == 1), 0))
     upstream = [torch.randn_like(out) for out in theirs]
     expected = torch.autograd.grad(theirs, prompt.tokens, upstream)
-    monkeypatch.delattr(torch.autograd, "grad")
+    if line:
+        monkeypatch.delattr(torch.autograd, "grad")
+    else:
+        model.line = None
 
     ours = prompted_pass(model, prompt, batch, model.features(batch))
 
