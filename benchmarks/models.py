@@ -45,12 +45,14 @@ class Classifier(nn.Module):
         activation: Callable[[], nn.Module] = nn.ReLU,
         residual: bool = False,
         jumping: bool = False,
+        pooled: bool = True,
     ) -> None:
         super().__init__()
         self.convs = nn.ModuleList(CONVS[conv](i, width) for i in (features, width, width))
         self.norms = nn.ModuleList(norm(width) for _ in self.convs)
         self.activation, self.dropout = activation(), nn.Dropout()
         self.residual, self.jumping, self.reads_edges = residual, jumping, conv == "gine"
+        self.pooled = pooled
         self.head = nn.Linear(width * len(self.convs) if jumping else width, CLASSES)
         self.eval().requires_grad_(False)
 
@@ -60,7 +62,7 @@ class Classifier(nn.Module):
             out = self.dropout(self.activation(norm(conv(x, *edges))))
             outputs.append(x := x + out if self.residual and outputs else out)
         x = torch.cat(outputs, 1) if self.jumping else x
-        return gnn.global_mean_pool(x, data.batch)
+        return gnn.global_mean_pool(x, data.batch) if self.pooled else x
 
     def forward(self, data: Data) -> Tensor:
         return self.head(self.embed(data.x, data))
@@ -71,6 +73,7 @@ _VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "gin, jumping": ("gin", {"jumping": True}),
     "gcn, residual": ("gcn", {"residual": True}),
     "gcn, leaky relu": ("gcn", {"activation": nn.LeakyReLU}),
+    "gcn, of nodes": ("gcn", {"pooled": False}),
     "gat, elu": ("gat, 4 heads", {"activation": nn.ELU}),
     "sage, layer norm": ("sage", {"norm": nn.LayerNorm, "activation": nn.GELU}),
 }

@@ -33,7 +33,8 @@ from ugprompt.program.export import record
 
 # model, graphs, mean nodes a graph, features, width
 CASES = [
-    *((name, 480, 30, 16, 64) for name in MODELS),
+    *((name, 480, 30, 16, 64) for name in MODELS if "of nodes" not in name),
+    ("gcn, of nodes", 1, 20_000, 128, 64),
     ("gcn", 480, 30, 16, 32),
     ("gcn", 320, 12, 700, 256),
     ("gin", 160, 200, 9, 128),
@@ -107,7 +108,7 @@ def main() -> None:
         torch.manual_seed(0)
         graphs = generate(count, nodes, features)
         model = MODELS[conv](features, width)
-        frozen = FrozenModel(record(model, graphs[:8]), device)
+        frozen = FrozenModel(record(model, generate(8, 30, features)), device)
         data, model = from_arrays(pack(graphs)), model.to(device)
         config = JobConfig(method="ugprompt", hyperparameters={"epochs": args.epochs})
         plain_pyg(model, graphs, 1, device)
@@ -122,7 +123,7 @@ def main() -> None:
         floor = passes * args.epochs * len(data.x) * weights / rate
         ratios.append(min(theirs) / ours)
         print(
-            f"{conv:17}{count:4} graphs of {nodes:3} nodes, {features:3} -> {width:3}   "
+            f"{conv:17}{count:4} graphs of {nodes:5} nodes, {features:3} -> {width:3}   "
             f"PyG {min(theirs):6.2f} s   ours {ours:5.2f} s {ratios[-1]:5.1f}x {floor / ours:5.0%}",
             flush=True,
         )

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from core.engine import Adam
 from core.engine.line import Pass
+from core.engine.tape import uses_kernels
 from core.methods import objective_kernels as kernels
 from core.methods.loop import Losses
-
-KERNEL_ITEMS = 256
 
 
 class Descent(NamedTuple):
@@ -39,7 +38,7 @@ class Objective(nn.Module):
 
     def forward(self, strong: Pass, weak: Tensor, labels: Tensor, weights: np.ndarray) -> Descent:
         """`weak` is z_a. Each row of `labels` [kinds, items] has one of `weights`; -1 is none."""
-        if weak.is_cpu and weak.shape[0] <= KERNEL_ITEMS:
+        if uses_kernels(weak):
             return self._by_kernels(strong, weak, labels, weights)
         z, logits = (part.detach().requires_grad_() for part in (strong.embedding, strong.logits))
         log_scores = logits.log_softmax(1)  # Eq. 2

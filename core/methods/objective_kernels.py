@@ -1,6 +1,6 @@
-"""UGPrompt's losses with their gradients written out, for small batches on a CPU.
+"""UGPrompt's losses with their gradients written out, for one CPU core.
 
-There, autograd's hundred tiny operations take as long as the model does.
+On a small batch, autograd's hundred tiny operations take as long as the model does.
 """
 
 import numpy as np

@@ -19,7 +19,12 @@ from tests.support.builders import CONVS, Stack, packed, random_graphs
 @pytest.mark.parametrize("conv", CONVS)
 @pytest.mark.parametrize(
     ("features", "sparse", "pool", "classes", "count"),
-    [(6, False, "mean", 3, 20), (40, False, "max", 1, 1), (40, True, "sum", 3, 70)],
+    [
+        (6, False, "mean", 3, 20),
+        (40, False, "max", 1, 1),
+        (40, True, "sum", 3, 70),
+        (9, True, "none", 2, 5),
+    ],
 )
 @pytest.mark.parametrize("line", [True, False])
 def test_a_pass_gives_pygs_outputs_and_gradient(
@@ -30,9 +35,10 @@ def test_a_pass_gives_pygs_outputs_and_gradient(
         graph.x = graph.x.relu()
     data, model, chosen = packed(graphs), stack.frozen(), np.array([7, 0, 11, 1, 7])
     batch = items_of(model, replace(data, x=csr_array(data.x)) if sparse else data).batch(chosen)
-    prompt, pyg = TokenPrompt(features, count), PygBatch.from_data_list([graphs[i] for i in chosen])
+    of_nodes, prompt = pool == "none", TokenPrompt(features, count)
+    pyg = PygBatch.from_data_list(graphs if of_nodes else [graphs[i] for i in chosen])
     x = pyg.x + (pyg.x @ prompt.tokens.T).softmax(1) @ prompt.tokens
-    embedding = stack.embed(x, pyg.edge_index, pyg.batch)
+    embedding = stack.embed(x, pyg.edge_index, pyg.batch)[chosen if of_nodes else ...]
     theirs = embedding, F.pad(stack.head(embedding), (int(classes == 1), 0))
     upstream = [torch.randn_like(out) for out in theirs]
     expected = torch.autograd.grad(theirs, prompt.tokens, upstream)

@@ -96,12 +96,10 @@ def transcription(stack, graphs, labels, tokens, discriminator, settings, schedu
         ("sage", "max", True, True),
     ],
 )
-@pytest.mark.parametrize("kernel_items", [0, 256], ids=["autograd", "kernels"])
 @pytest.mark.usefixtures("threads")
 def test_every_loss_and_every_update_follow_the_equations(
-    conv, pool, class_wise, labelled, kernel_items, device, monkeypatch
+    conv, pool, class_wise, labelled, device, monkeypatch
 ):
-    monkeypatch.setattr(objective, "KERNEL_ITEMS", kernel_items)
     monkeypatch.setattr(views, "masked", lambda x, rate, _: Features(fixed_mask(x.dense(), rate)))
     stack, graphs = Stack(conv, "batch", pool), random_graphs(14)
     stack.head.weight.mul_(2)
