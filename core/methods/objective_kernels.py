@@ -8,6 +8,8 @@ import numpy as np
 from core.engine.kernels import MATRIX, VECTOR, aligned, helper, kernel, transposed
 from core.engine.product_kernels import NO_FLOOR, dense_product
 
+PLAIN, PROMPTED = -1.0, 1.0  # the sign that makes a logit an error
+CACHED_ITEMS = 192
 _WEIGHTS = f"{MATRIX}, {VECTOR}, {MATRIX}, {VECTOR}"
 
 
@@ -16,29 +18,34 @@ def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return dense_product(left, right, right[:0], NO_FLOOR)
 
 
-@kernel(f"({MATRIX}, int64, {_WEIGHTS})")
+@kernel(f"({MATRIX}, float64, float64, {_WEIGHTS})")
 def _judge(
-    z: np.ndarray, plain: int, w1: np.ndarray, b1: np.ndarray, w2: np.ndarray, b2: np.ndarray
+    z: np.ndarray,
+    sign: float,
+    share: float,
+    w1: np.ndarray,
+    b1: np.ndarray,
+    w2: np.ndarray,
+    b2: np.ndarray,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The discriminator's mean cross-entropy, where the first `plain` rows of z count as plain.
+    """The discriminator's cross-entropy times `share`, where z counts as PLAIN or PROMPTED.
 
     Also its hidden units [units, items], and the gradients of its logits and of the units' inputs.
     """
-    hidden, count = _times(w1, transposed(z)), len(z)
+    hidden = _times(w1, transposed(z))
     for unit in range(len(b1)):
-        for item in range(count):
+        for item in range(len(z)):
             value = hidden[unit, item] + b1[unit]
             hidden[unit, item] = np.float32(0) if value < 0 else value
     loss, of_logits = 0.0, _times(w2, hidden)
-    for item in range(count):
-        sign = -1.0 if item < plain else 1.0
+    for item in range(len(z)):
         error = sign * (of_logits[0, item] + b2[0])
         odds = np.exp(-abs(error))
-        loss += (max(error, 0.0) + np.log(1 + odds)) / count
-        of_logits[0, item] = sign * (1.0 if error > 0 else odds) / (1 + odds) / count
-    of_hidden = aligned(len(b1), count)
+        loss += share * (max(error, 0.0) + np.log(1 + odds))
+        of_logits[0, item] = share * sign * (1.0 if error > 0 else odds) / (1 + odds)
+    of_hidden = aligned(len(b1), len(z))
     for unit in range(len(b1)):
-        for item in range(count):
+        for item in range(len(z)):
             active = np.float32(hidden[unit, item] > 0)
             of_hidden[unit, item] = of_logits[0, item] * w2[0, unit] * active
     return loss, hidden, of_logits, of_hidden
@@ -54,11 +61,23 @@ def discriminator_gradients(
     b2: np.ndarray,
 ) -> tuple[float, tuple[np.ndarray, ...]]:
     """Eq. 5, and its gradient in each of the four weights."""
-    z = np.concatenate((plain.ravel(), prompted.ravel())).reshape(-1, plain.shape[1])
-    loss, hidden, of_logits, of_hidden = _judge(z, len(plain), w1, b1, w2, b2)
-    of_b1 = _times(of_hidden, np.ones((len(z), 1), np.float32)).reshape(-1)
-    of_w2 = _times(hidden, of_logits.reshape(-1, 1)).reshape(1, -1)
-    return loss, (_times(of_hidden, z), of_b1, of_w2, np.full(1, of_logits.sum(), np.float32))
+    total, share = 0.0, 1 / (len(plain) + len(prompted))
+    of_w1, of_b1 = np.zeros_like(w1), np.zeros_like(b1)
+    of_w2, of_b2 = np.zeros_like(w2), np.zeros_like(b2)
+    for every, sign in ((plain, PLAIN), (prompted, PROMPTED)):
+        for top in range(0, len(every), CACHED_ITEMS):
+            z = every[top : top + CACHED_ITEMS]
+            loss, hidden, of_logits, of_hidden = _judge(z, sign, share, w1, b1, w2, b2)
+            total, of_w1 = total + loss, dense_product(of_hidden, z, of_w1, NO_FLOOR)
+            for unit in range(len(b1)):
+                of_bias = of_weight = np.float32(0)
+                for item in range(len(z)):
+                    of_bias += of_hidden[unit, item]
+                    of_weight += hidden[unit, item] * of_logits[0, item]
+                of_b1[unit] += of_bias
+                of_w2[0, unit] += of_weight
+            of_b2[0] += of_logits.sum()
+    return total, (of_w1, of_b1, of_w2, of_b2)
 
 
 @kernel(f"({MATRIX}, float32, {_WEIGHTS})")
@@ -66,8 +85,14 @@ def adversarial_gradient(
     z: np.ndarray, weight: float, w1: np.ndarray, b1: np.ndarray, w2: np.ndarray, b2: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Eq. 6, and the gradient in z of `weight` times it."""
-    loss, _, _, of_hidden = _judge(z, len(z), w1, b1, w2, b2)
-    return loss, (_times(of_hidden.T, w1).ravel() * weight).reshape(z.shape)
+    total, of_z = 0.0, np.empty(z.size, np.float32)
+    for top in range(0, len(z), CACHED_ITEMS):
+        part = z[top : top + CACHED_ITEMS]
+        loss, _, _, of_hidden = _judge(part, PLAIN, 1 / len(z), w1, b1, w2, b2)
+        total, into = total + loss, of_z[top * z.shape[1] :]
+        for k, value in enumerate(_times(of_hidden.T, w1).ravel()):
+            into[k] = weight * value
+    return total, of_z.reshape(z.shape)
 
 
 @kernel(f"({MATRIX}, int64[:, ::1], float64[::1], float64)")
