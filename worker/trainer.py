@@ -10,6 +10,7 @@ import psutil
 
 from core.store.settings import Settings
 from core.store.tables import Job
+from worker.allocator import HUGE_PAGES
 from worker.messages import Failure, Idle, Stop, Update
 
 
@@ -27,7 +28,7 @@ class Trainer:
                 [sys.executable, "-P", "-m", "worker.child", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | settings.environment(),
+                env=HUGE_PAGES | os.environ | settings.environment(),
             )
         self._usage = psutil.Process(self._process.pid)
         self.warm_bytes: int | None = None  # its memory before the first job

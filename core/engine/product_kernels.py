@@ -16,6 +16,7 @@ from core.engine.simd import (
     double,
     load,
     narrow,
+    prefetch,
     store,
     wide,
     zeros,
@@ -25,6 +26,8 @@ NO_START = np.zeros((0, 1), np.float32)
 NO_FLOOR = np.float32(-np.inf)
 TILE_ROWS = 6
 CACHED_ROWS = 240  # of `left`, which are read again for each strip of `right`
+CACHED_BYTES = 2**22  # the rows of a larger `right` are asked for some entries ahead
+AHEAD = 24
 
 
 def in_strips(work: Any) -> Any:
@@ -114,10 +117,12 @@ def _gather(
     floor: float,
     out: np.ndarray,
 ) -> None:
-    step = len(start) > 1
+    step, far = len(start) > 1, right.size * right.itemsize > CACHED_BYTES
     for row in range(len(out)):
         total = load(start, row * step, strip) if len(start) else zeros(strip)
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            if far:
+                prefetch(right, columns[min(np.int64(entry) + AHEAD, len(columns) - 1)], strip)
             total = add_scaled(total, values[entry], load(right, columns[entry], strip))
         store(out, row, strip, at_least(total, floor))
 

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 
 # Six wide vectors, and one more, fit the registers. A narrow one is a single register.
 WIDE, NARROW = (64, 16) if torch.backends.cpu.get_cpu_capability() == "AVX512" else (16, 8)
+LINE_BYTES = 64
 _INT = ir.IntType(32)
 
 
@@ -107,6 +108,19 @@ def store(_: Any, array: Any, row: Any, strip: Any, value: Any) -> Any:
         _call(builder, name, ir.VoidType(), args[3], address, _INT(4), mask)
 
     return types.void(array, types.intp, strip, strip.vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, strip: Any) -> Any:
+    """Starts to bring what `load` would read into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = builder.bitcast(_place(context, builder, signature, args)[0], cgutils.voidptr_t)
+        for offset in range(0, 4 * strip.vector.lanes, LINE_BYTES):
+            line, for_reading = builder.gep(first, [_INT(offset)]), map(_INT, (0, 3, 1))
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *for_reading)
+
+    return types.void(array, types.intp, strip), emit
 
 
 @intrinsic
