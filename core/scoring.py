@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.engine import Batch, Features, FrozenModel, Items, Output, items_of
+from core.engine import Batch, FrozenModel, Items, Output, items_of
 from core.graphs import Graphs
 from core.prompts import Adapter, InputPrompt
+from core.prompts.together import prompt_together
 from ugprompt.errors import InputError
 
 Request = tuple[Adapter | None, Graphs]
@@ -72,22 +73,12 @@ def _one_pass(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarra
         return []
     adapters, parts = zip(*requests, strict=True)
     batch = Batch.of(Graphs.concat(parts), model.device)
-    x = model.features(batch)
-    if all(adapter is adapters[0] for adapter in adapters):
-        x = _prompted(adapters[0], x)
-    else:
-        pieces = x.dense().split([part.x.shape[0] for part in parts])
-        own = zip(adapters, pieces, strict=True)
-        x = Features(torch.cat([_prompted(a, Features(piece)).dense() for a, piece in own]))
+    x = prompt_together(adapters, model.features(batch), [part.x.shape[0] for part in parts])
     scores = _checked(probabilities(model, None, model.run(batch, x).logits).cpu().numpy())
     results, start = [], 0
     for part in parts:
         results.append(scores[start : (start := start + part.count)])
     return results
-
-
-def _prompted(adapter: InputPrompt | None, x: Features) -> Features:
-    return x if adapter is None else adapter.prompt(x)
 
 
 def _checked(scores: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ from core.store.settings import Settings
 from core.store.tables import DEFAULT_PROJECT, Prompt, new_id
 from tests.support.servers import Service
 from ugprompt.npz import pack, to_bytes
+from ugprompt.prompts import FeatureMap
 
 KEY = secrets.token_hex(16)
 HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
@@ -69,16 +70,18 @@ def job_form(graphs: int, epochs: int) -> dict[str, Any]:
     }
 
 
-def add_prompts(service: Service, count: int) -> list[str]:
+def add_prompts(service: Service, count: int, kind: str = "tokens") -> list[str]:
     """Different prompts of one model, put straight in the store. The first is the peers'."""
     files = {"checkpoint": ("model.safetensors", save(Classifier().state_dict()))}
     config = {"config": json.dumps({"architecture": ARCHITECTURE})}
     with service.client() as client:
         model = client.post("/models", files=files, data=config).raise_for_status().json()["id"]
-    store, prompt, contents = service.store(), TokenPrompt(FEATURES, TOKENS), []
+    store, contents = service.store(), []
+    tokens, line = TokenPrompt(FEATURES, TOKENS), FeatureMap(FEATURES)
     for seed in range(count):
-        prompt.tokens.data = make_tokens(seed)
-        save_adapter(prompt, path := store.scratch / "prompt")
+        tokens.tokens.data = make_tokens(seed)
+        line.gain, line.offset = (row.clone() for row in make_tokens(seed)[:2])
+        save_adapter(tokens if kind == tokens.kind else line, path := store.scratch / "prompt")
         contents.append(path.read_bytes())
     common = {"project_id": DEFAULT_PROJECT, "model_id": model, "job_id": "none", "report": {}}
     rows = [Prompt(id=new_id("prompt"), blob=b, **common) for b in store.blobs.put_all(contents)]

@@ -1,6 +1,6 @@
 """POST /predict with many prompts of one model, asked for at random, beside one. Needs wrk.
 
-python -m benchmarks.serving.prompts [--prompts 1000]
+python -m benchmarks.serving.prompts [--prompts 1000] [--kind feature_map]
 """
 
 import argparse
@@ -16,11 +16,12 @@ WARM_UP_DRAWS = 8  # of each prompt in each process, so that nearly all are load
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prompts", type=int, default=1000)
+    parser.add_argument("--kind", choices=["tokens", "feature_map"], default="tokens")
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--seconds", type=int, default=3)
     args = parser.parse_args()
     with harness.running() as service:
-        bodies = harness.request_bodies(harness.add_prompts(service, args.prompts))
+        bodies = harness.request_bodies(harness.add_prompts(service, args.prompts, args.kind))
         left = float(WARM_UP_DRAWS * args.prompts * (os.cpu_count() or 1))
         while left > 0:
             left -= 2 * harness.requests_per_second(service.url, bodies, CONNECTIONS, seconds=2)

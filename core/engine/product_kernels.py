@@ -94,15 +94,34 @@ def _tiles(
         store(out, r5, strip, at_least(f, floor))
 
 
+@kernel(f"({STRIDED}, {STRIDED}, {STRIDED}, float32, {MATRIX})")
+def _multiply(
+    left: np.ndarray, right: np.ndarray, start: np.ndarray, floor: float, out: np.ndarray
+) -> None:
+    _check(len(left), left.shape[1], right, start)
+    for top in range(0, len(left), CACHED_ROWS):
+        _tiles(0, right.shape[1], top, left, right, start, floor, out)
+
+
 @kernel(f"({STRIDED}, {STRIDED}, {STRIDED}, float32)")
 def dense_product(
     left: np.ndarray, right: np.ndarray, start: np.ndarray, floor: float
 ) -> np.ndarray:
     """`left` is read a number at a time, so a transposed view costs nothing."""
-    _check(len(left), left.shape[1], right, start)
     out = aligned(len(left), right.shape[1])
-    for top in range(0, len(left), CACHED_ROWS):
-        _tiles(0, right.shape[1], top, left, right, start, floor, out)
+    _multiply(left, right, start, floor, out)
+    return out
+
+
+@kernel(f"({MATRIX}, int64[::1], float32[:, :, ::1], {MATRIX})")
+def part_products(
+    left: np.ndarray, ptr: np.ndarray, rights: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """The rows of `left` from ptr[i] on are multiplied by rights[i]."""
+    out = aligned(len(left), rights.shape[2])
+    for part in range(len(rights)):
+        rows = slice(ptr[part], ptr[part + 1])
+        _multiply(left[rows], rights[part], start[rows], NO_FLOOR, out[rows])
     return out
 
 

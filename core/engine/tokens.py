@@ -7,6 +7,7 @@ import numpy as np
 
 from core.engine.batch import Batch
 from core.engine.kernels import MATRIX, kernel, transposed
+from core.engine.product_kernels import NO_START, part_products
 from core.engine.products import Weight, product
 from core.engine.sparse import SparseMatrix
 
@@ -33,6 +34,12 @@ class AddTokens:
         if isinstance(self.x, SparseMatrix):
             return of_tokens + product(self.x.transposed, of_scores).T
         return product(of_scores.T, self.x, of_tokens)
+
+
+def add_own_tokens(x: np.ndarray, ptr: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    """The rows from ptr[i] on get tokens[i]."""
+    mix = softmax(part_products(x, ptr, np.ascontiguousarray(tokens.swapaxes(1, 2)), NO_START))
+    return part_products(mix, ptr, tokens, x)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
