@@ -19,7 +19,8 @@ from core.store.tables import Job
 from ugprompt import resources
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-EVENT_SECONDS = 0.1
+# Between two looks at a job. The pause grows, so that a short job is seen to end at once.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.01, 0.1
 TABLE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 
@@ -51,8 +52,10 @@ async def watch_job(
 ) -> AsyncIterator[resources.Job]:
     """The job at each change, until it ends. If the stream stops before that, connect again."""
     yield job
+    pause = FIRST_PAUSE_SECONDS
     while not job.ended:
-        await asyncio.sleep(EVENT_SECONDS)
+        await asyncio.sleep(pause)
+        pause = min(1.15 * pause, LONGEST_PAUSE_SECONDS)
         if service.draining() or not service.keyring.still_holds(request.state.grant):
             return
         try:

@@ -141,7 +141,8 @@ def _gather(
         total = load(start, row * step, strip) if len(start) else zeros(strip)
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             if far:
-                prefetch(right, columns[min(np.int64(entry) + AHEAD, len(columns) - 1)], strip)
+                ahead = min(int(np.int64(entry)) + AHEAD, len(columns) - 1)
+                prefetch(right, columns[ahead], strip)
             total = add_scaled(total, values[entry], load(right, columns[entry], strip))
         store(out, row, strip, at_least(total, floor))
 
