@@ -1,4 +1,7 @@
-"""LitServe with a worker a core, batches and its ZeroMQ queue, and without logs."""
+"""LitServe with an HTTP process a core, batches and its ZeroMQ queue, and without logs.
+
+One worker that waits for no batch to fill was as quick as any other setting, on two cores.
+"""
 
 import os
 import sys
@@ -25,9 +28,14 @@ class Peer(litserve.LitAPI):
 
 if __name__ == "__main__":
     server = litserve.LitServer(
-        Peer(max_batch_size=16, batch_timeout=0.001),
+        Peer(max_batch_size=16, batch_timeout=0),
         accelerator="cpu",
-        workers_per_device=os.cpu_count(),
         fast_queue=True,
     )
-    server.run("127.0.0.1", int(sys.argv[1]), log_level="warning", generate_client_file=False)
+    server.run(
+        "127.0.0.1",
+        int(sys.argv[1]),
+        num_api_servers=os.cpu_count(),
+        log_level="warning",
+        generate_client_file=False,
+    )
