@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from core.engine.kernels import LINE_FLOATS
 from core.engine.product_kernels import (
     NO_FLOOR,
     NO_START,
@@ -70,7 +72,10 @@ class Constant:
 
     @cached_property
     def array(self) -> np.ndarray:
-        return self.tensor.numpy()
+        # Rows of an odd number of cache lines do not evict each other, however many there are.
+        width = self.tensor.shape[1]
+        lines = -(-width // LINE_FLOATS) | 1
+        return F.pad(self.tensor, (0, lines * LINE_FLOATS - width)).numpy()[:, :width]
 
 
 class Weight(Constant):
