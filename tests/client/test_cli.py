@@ -76,7 +76,8 @@ def test_an_audit_takes_a_file_of_labels(ugprompt, job, shifted):
 
 def test_what_is_stored_is_listed_shown_and_deleted(ugprompt, name):
     model = ugprompt(f"models add weights.pt --config config.json --name {name} --json")
-    profile = ugprompt(f"profiles add {name} source.npz --json")
+    profile = ugprompt(f"profiles add {name} source.npz --set name={name} --json")
+    assert profile["name"] == name
     assert model["id"] in ugprompt("models")
     assert model["id"] in ugprompt(f"profiles show {profile['id']}")
     ugprompt(f"profiles delete {profile['id']}")

@@ -86,8 +86,8 @@ def add_model(
     as_json: Json = False,
 ) -> None:
     """Store an exported model or a state dict, for many jobs."""
-    options = read_config(config, settings)
-    _show_fields(connect().add_checkpoint(checkpoint, name=name, probe=probe, **options), as_json)
+    options: Any = {"name": name, "probe": probe} | read_config(config, settings)
+    _show_fields(connect().add_checkpoint(checkpoint, **options), as_json)
 
 
 @profiles.command("add")
@@ -99,8 +99,8 @@ def add_profile(
     as_json: Json = False,
 ) -> None:
     """Store a summary of the labelled graphs that a model was trained on."""
-    options = read_config(None, settings)
-    _show_fields(connect().add_profile(model, reference, name=name, **options), as_json)
+    options: Any = {"name": name} | read_config(None, settings)
+    _show_fields(connect().add_profile(model, reference, **options), as_json)
 
 
 @prompts.command()
