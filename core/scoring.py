@@ -10,6 +10,7 @@ from core.engine import Batch, FrozenModel, Items, Output, items_of
 from core.graphs import Graphs
 from core.prompts import Adapter, InputPrompt
 from core.prompts.together import prompt_together
+from core.units import check_unit, hops_of
 from ugprompt.errors import InputError
 
 Request = tuple[Adapter | None, Graphs]
@@ -47,7 +48,8 @@ def score(
     model: FrozenModel, adapter: Adapter | None, graphs: Graphs, hops: int | None = None
 ) -> np.ndarray:
     """[items, classes]. A prompt that was trained on subgraphs brings its own `hops`."""
-    hops = adapter.hops if adapter and hops is None else hops
+    hops = hops_of(adapter, hops)
+    check_unit(model.program, adapter, graphs, hops)
     items = items_of(model, graphs, hops, adapter.margin if adapter else 0)
     logits = (_run(model, adapter, batch).logits for batch in items.blocks())
     scores = torch.cat([probabilities(model, adapter, block) for block in logits])

@@ -19,8 +19,16 @@ def hops_of(adapter: Adapter | None, asked: int | None) -> int | None:
 def check_unit(program: Program, adapter: Adapter | None, graphs: Graphs, hops: int | None) -> None:
     unit = unit_of(program, graphs, hops)
     if isinstance(adapter, Head):
-        return  # it knows what it was trained on, and refuses the rest itself
-    if program.classes is None:
+        of_nodes = "nodes" if graphs.pairs is None else "pairs"
+        _check_head(adapter, of_nodes if unit == "nodes" else "graphs")
+    elif program.classes is None:
         raise InputError("This model has no head, so only a few-shot prompt can give it classes.")
-    if unit == "nodes" and graphs.pairs is not None:
+    elif unit == "nodes" and graphs.pairs is not None:
         raise InputError("This model classifies nodes, so it cannot score `pairs`.")
+
+
+def _check_head(head: Head, asked: str) -> None:
+    if asked != head.unit:
+        remedy = "leave out `nodes` and `pairs`" if head.unit == "graphs" else None
+        remedy = remedy or f"send `{head.unit}`, and no other choice of items"
+        raise InputError(f"This prompt classifies {head.unit}, not {asked}: {remedy}.")

@@ -20,6 +20,7 @@ from core.store import queue
 from core.store.blobs import DamagedBlobError
 from core.store.store import Store
 from core.store.tables import Dataset, Job, Kind, Model, Profile, Prompt, Stored, new_id
+from core.units import hops_of
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile
 from worker import artifacts
@@ -113,7 +114,7 @@ class Runner:
     def _score(self, job: Job, monitor: JobMonitor) -> Commit:
         inputs = monitor.patiently(lambda: self._inputs(job))
         model, adapter, graphs = inputs.model, inputs.adapter, inputs.graphs
-        hops = adapter.hops if adapter else job.config.get("hops")
+        hops = hops_of(adapter, job.config.get("hops"))
         monitor.progress(0, 1, {})
         scores = score(model, adapter, graphs, hops)
         monitor.progress(1, 1, {})

@@ -12,13 +12,13 @@ from app.idempotency import fingerprint
 from app.rows import Rows
 from app.schemas import JobForm, Scoring, SubmissionConfig, parse_config
 from app.serving.targets import CPU, name_in, resolve
-from app.serving.units import check_unit, hops_of
 from core.methods import PRETRAININGS
 from core.methods.config import JobConfig, check_job
 from core.models import conform
 from core.store import queue
 from core.store.settings import Queue
 from core.store.tables import Dataset, Job, Model, Profile, Stored
+from core.units import check_unit, hops_of
 from ugprompt import resources
 from ugprompt.errors import InputError
 from ugprompt.profile import Profile as SourceProfile

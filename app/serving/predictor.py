@@ -14,7 +14,6 @@ from app.serving.catalog import Catalog
 from app.serving.messages import PredictOptions, PredictRequest
 from app.serving.targets import StoredGraphs, Target, name_in
 from app.serving.traffic import TrafficLog
-from app.serving.units import check_unit, hops_of
 from core.engine import unit_of
 from core.graphs import GraphLimits, Graphs
 from core.graphs.edges import add_reverse_edges
@@ -23,6 +22,7 @@ from core.prompts import Adapter
 from core.reports.audit import decisions
 from core.scoring import score
 from core.store.settings import Settings
+from core.units import check_unit, hops_of
 from ugprompt.errors import InputError, LimitError
 from worker.artifacts import graph_limits
 

@@ -28,6 +28,7 @@ def choose(graphs: Graphs, items: np.ndarray) -> Graphs:
 
 def adapt(config: JobConfig, model: FrozenModel, graphs: Graphs) -> Adapter:
     result = METHODS[config.method].train(make_task(config, model, graphs), config.settings())
+    result.adapter.hops = config.hops
     return result.adapter.to(model.device).eval()
 
 

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from core.engine import Aggregation, Batch, FrozenModel, Output
-from ugprompt.errors import InputError
 from ugprompt.prompts import Adapter
 
 SELF_AND_NEIGHBOURS = Aggregation("sum", own_weight=1.0)
@@ -48,10 +47,6 @@ class Head(Adapter):
         return self._settings
 
     def forward(self, model: FrozenModel, batch: Batch) -> Output:
-        if (unit := unit_in(model, batch)) != self.unit:
-            remedy = "leave out `nodes` and `pairs`" if self.unit == "graphs" else None
-            remedy = remedy or f"send `{self.unit}`, and no other choice of items"
-            raise InputError(f"This prompt classifies {self.unit}, not {unit}: {remedy}.")
         output = self.embed(model, batch)
         return output._replace(logits=self.classify(output.embedding, output.logits))
 

@@ -63,6 +63,15 @@ def test_a_pretrained_encoder_learns_classes_from_a_few_shots(client, encoder, g
     assert (predicted == np.arange(15) % 3).mean() > 0.7
 
 
+def test_a_scoring_job_for_other_items_than_the_prompts_is_refused_at_once(
+    client, encoder, graphs, network, tmp_path
+):
+    job = client.adapt(encoder, graphs[:15], method="graphprompt")
+    with pytest.raises(ServiceError, match="classifies graphs, not nodes") as refusal:
+        client.score(network | {"nodes": np.array([3])}, tmp_path / "scores.csv", prompt=job)
+    assert refusal.value.status == 422
+
+
 def test_the_same_encoder_classifies_nodes_and_predicts_links(client, encoder, network):
     support = network | {"nodes": np.array([3, 4]), "y": np.array([0, 1])}
     job = client.adapt(encoder, support, method="graphprompt")

@@ -74,6 +74,7 @@ def test_a_graph_classifier_learns_from_ego_graphs():
     target, test = (replace(citations(seed), nodes=np.arange(NODES)) for seed in (1, 2))
     result = trial(target, stack.frozen(), hops=1)
     assert result.kept
+    result.prompt.hops = 1
     assert gain(result.prompt, test, stack.frozen(), hops=1) > 0.03
 
 
