@@ -65,9 +65,9 @@ class Labels:
         """Each fold of the labels judges the prompt that the other folds trained."""
         if not isinstance(start, FeatureMap):
             start = FeatureMap(self.model.prompt_width).to(self.model.device)
-        folds = np.array_split(self.known, FOLDS)
+        tuning, folds = Tuning(self.sample, start), np.array_split(self.known, FOLDS)
         prompts = [
-            self._train(start, np.setdiff1d(self.known, fold), f"labels, fold {number}")
+            self._train(tuning, np.setdiff1d(self.known, fold), f"labels, fold {number}")
             for number, fold in enumerate(folds, 1)
         ]
         marks = Marks(*map(np.concatenate, zip(*map(self._marks, prompts, folds), strict=True)))
@@ -81,9 +81,8 @@ class Labels:
         evidence["accuracy_after"] = marks.right.mean()
         return Trial(NAME, reason, prompts[0], kept, evidence)
 
-    def _train(self, start: FeatureMap, labelled: np.ndarray, name: str) -> FeatureMap:
-        model, tuning = self.model, Tuning(self.sample, start)
-        y = torch.full_like(self.y, -1)
+    def _train(self, tuning: Tuning, labelled: np.ndarray, name: str) -> FeatureMap:
+        model, y = self.model, torch.full_like(self.y, -1)
         y[labelled] = self.y[labelled]
 
         def loss(batch: Batch, positions: Tensor) -> Tensor:

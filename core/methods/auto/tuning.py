@@ -24,7 +24,9 @@ class Tuning(InputPrompt):
         self.task, self.start = sample.task, start
         x = start.prompt(sample.model.features(sample.batch))
         rows = torch.randperm(x.shape[0])[:MOMENT_ROWS].to(sample.model.device)
-        deviation, self.mean = torch.std_mean(x.rows(rows).dense(), dim=0, correction=0)
+        # torch.std_mean takes five times as long down the rows.
+        self.mean = (values := x.rows(rows).dense()).mean(0)
+        deviation = (values - self.mean).square_().mean(0).sqrt_()
         varied = deviation > 1e-5 * self.mean.abs()
         self.unit = deviation.where(varied, deviation[varied].median().nan_to_num(1))
         self.stretch = nn.Parameter(torch.zeros_like(self.mean))
@@ -45,7 +47,9 @@ class Tuning(InputPrompt):
         steps: int,
         rate: float,
     ) -> FeatureMap:
-        """Takes full-batch steps on the `chosen` items, at a rate that falls to zero."""
+        """Takes full-batch steps on the `chosen` items, from `start`, at a rate that falls to zero."""
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
         optimizer, first = Adam(self.parameters(), rate), self.task.steps
 
         def step(batch: Batch, positions: Tensor) -> dict[str, Tensor]:
