@@ -9,21 +9,17 @@ from torch import Tensor
 from core.engine import Batch, FrozenModel, Items, Output, items_of
 from core.graphs import Graphs
 from core.prompts import Adapter, InputPrompt
-from core.prompts.together import prompt_together
+from core.prompts.applying import prompt_together, run_prompted
 from core.units import check_unit, hops_of
 from ugprompt.errors import InputError
 
 Request = tuple[Adapter | None, Graphs]
 
 
-def _run(model: FrozenModel, adapter: Adapter | None, batch: Batch) -> Output:
-    return model.run(batch) if adapter is None else adapter.forward(model, batch)
-
-
 @torch.no_grad()
 def outputs(model: FrozenModel, adapter: Adapter | None, items: Items) -> Output:
     """The embedding and the logits of every item. The nodes' embeddings are not kept."""
-    blocks = [_run(model, adapter, batch)[1:] for batch in items.blocks()]
+    blocks = [run_prompted(model, adapter, batch)[1:] for batch in items.blocks()]
     embedding, logits = zip(*blocks, strict=True)
     all_logits = None if logits[0] is None else torch.cat(logits)
     return Output(torch.empty(0), torch.cat(embedding), all_logits)
@@ -51,7 +47,7 @@ def score(
     hops = hops_of(adapter, hops)
     check_unit(model.program, adapter, graphs, hops)
     items = items_of(model, graphs, hops, adapter.margin if adapter else 0)
-    logits = (_run(model, adapter, batch).logits for batch in items.blocks())
+    logits = (run_prompted(model, adapter, batch).logits for batch in items.blocks())
     scores = torch.cat([probabilities(model, adapter, block) for block in logits])
     return _checked(scores.cpu().numpy())
 
@@ -75,7 +71,8 @@ def _one_pass(model: FrozenModel, requests: Sequence[Request]) -> list[np.ndarra
         return []
     adapters, parts = zip(*requests, strict=True)
     batch = Batch.of(Graphs.concat(parts), model.device)
-    x = prompt_together(adapters, model.features(batch), [part.x.shape[0] for part in parts])
+    sizes = [part.x.shape[0] for part in parts]
+    x = prompt_together(adapters, model.features(batch), sizes)
     scores = _checked(probabilities(model, None, model.run(batch, x).logits).cpu().numpy())
     results, start = [], 0
     for part in parts:

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from core.engine import edge_kernels as kernels
+from core.engine.kernels import uses_kernels
 from core.engine.product_kernels import NO_FLOOR
 from core.engine.softmax import softmax_by, through_softmax
-from core.engine.tape import uses_kernels
 
 _NO_EXTRA = np.zeros((0, 0), np.float32)
 #: From the gradient in an operation's result to those in its inputs.

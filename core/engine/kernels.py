@@ -1,4 +1,4 @@
-"""CPU loops for the index work that would take torch a dozen calls each.
+"""How kernels are made, and those for the index work that would take torch a dozen calls each.
 
 The signatures are fixed, so that they compile at import and never inside a request.
 """
@@ -9,6 +9,8 @@ from typing import Any
 
 import numba
 import numpy as np
+import torch
+from torch import Tensor
 
 MATRIX, STRIDED, VECTOR = "float32[:, ::1]", "float32[:, :]", "float32[::1]"
 CSR = f"int32[::1], int32[::1], {VECTOR}"
@@ -16,6 +18,15 @@ LINE_FLOATS = 16  # in a cache line
 
 # Sums may be reordered, so that they vectorize. NaN and infinity keep their meaning.
 _compile = partial(numba.njit, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def on_one_core(x: Tensor) -> bool:
+    """A kernel takes one core. torch is for several, and for a GPU."""
+    return x.is_cpu and torch.get_num_threads() == 1
+
+
+def uses_kernels(x: Tensor) -> bool:
+    return x.dtype is torch.float32 and on_one_core(x)
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -65,11 +76,13 @@ def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 @kernel("(int32[::1], int64)")
 def owners(starts: np.ndarray, count: int) -> np.ndarray:
     """The group of each entry."""
-    out = np.empty(count, np.int32)
-    for key in range(len(starts) - 1):
-        for entry in range(starts[key], starts[key + 1]):
-            out[entry] = key
-    return out
+    out = np.zeros(count + 1, np.int32)
+    for key in range(1, len(starts) - 1):
+        out[np.uint32(starts[key])] = key
+    group = np.int32(0)
+    for entry in range(count):  # flat, as a loop over each group would often end unexpectedly
+        out[entry] = group = max(group, out[entry])
+    return out[:count]
 
 
 @kernel("(int64[::1], int64[::1])")

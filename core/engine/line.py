@@ -50,7 +50,7 @@ class Line:
     def run(self, tokens: Tensor, batch: Batch, x: Features) -> Pass:
         """Sparse features must have no gain or offset."""
         weight, stages = self._convs.split(x.sparse)
-        prompt = AddTokens(x.base if x.sparse and weight else x.dense().numpy(), weight)
+        prompt = AddTokens.to(x, weight)
         body = Tape([prompt, *stages, *self._pools], tokens.detach().numpy(), batch)
         picks = [] if self._pools or batch.nodes is None else [_Pick(batch.nodes, len(body.out))]
         embedding, logits = Tape(picks, body.out, batch), Tape(self._head + picks, body.out, batch)

@@ -3,10 +3,13 @@
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from core.engine.sparse import SparseMatrix
+from core.engine.kernels import on_one_core
+from core.engine.link_kernels import normalize, weighted_rows
+from core.engine.sparse import Pattern, SparseMatrix
 
 
 class Aggregation(NamedTuple):
@@ -53,10 +56,27 @@ class Links:
         return self._matrices[aggregation]
 
     def _normalize(self, aggregation: Aggregation) -> SparseMatrix:
-        # Unwanted entries get weight 0 rather than going, as a CUDA graph needs fixed shapes.
         index, _, weight = self.edges()
+        way = self._by_kernels if on_one_core(index) else self._by_torch
+        return way(index, weight if aggregation.weighted else None, aggregation)
+
+    def _by_kernels(
+        self, index: Tensor, weight: Tensor | None, aggregation: Aggregation
+    ) -> SparseMatrix:
+        weights = np.empty(0, np.float32) if weight is None else weight.contiguous().numpy()
+        loops = aggregation.one_loop, aggregation.own_weight
+        arrays = weighted_rows(index.numpy(), weights, self.size, *loops)
+        starts, columns, values = map(torch.from_numpy, arrays)
+        matrix = SparseMatrix(Pattern(starts, columns, self.size), values)
+        if aggregation.norm != "sum":
+            normalize(*arrays, matrix.pattern.rows.numpy(), aggregation.norm == "symmetric")
+        return matrix
+
+    def _by_torch(
+        self, index: Tensor, weight: Tensor | None, aggregation: Aggregation
+    ) -> SparseMatrix:
+        # Unwanted entries get weight 0 rather than going, as a CUDA graph needs fixed shapes.
         index, size, device = index.int(), self.size, index.device
-        weight = weight if aggregation.weighted else None
         values = torch.ones(index.shape[1], device=device) if weight is None else weight
         if aggregation.one_loop or aggregation.own_weight:
             own = values.new_full((size,), aggregation.own_weight or 1.0)

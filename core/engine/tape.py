@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from core.engine.batch import Batch
+from core.engine.kernels import uses_kernels
 from core.engine.products import Array
 
 
@@ -16,11 +17,6 @@ class Stage(Protocol):
 
     def backward(self, gradient: Array, kept: Any) -> Array:
         """The gradient of the input. It may write into `gradient`."""
-
-
-def uses_kernels(x: Tensor) -> bool:
-    """A kernel takes one core. torch is for several, and for a GPU."""
-    return x.is_cpu and x.dtype is torch.float32 and torch.get_num_threads() == 1
 
 
 class Tape:

@@ -1,7 +1,7 @@
 """The token prompt as a stage, for kernels. Its input is the tokens, and x is a constant."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from core.engine.kernels import MATRIX, kernel, transposed
 from core.engine.product_kernels import NO_START, part_products
 from core.engine.products import Weight, product
 from core.engine.sparse import SparseMatrix
+from ugprompt.prompts import Features
 
 
 @dataclass
@@ -18,6 +19,11 @@ class AddTokens:
 
     x: np.ndarray | SparseMatrix
     weight: Weight | None
+
+    @classmethod
+    def to(cls, x: Features, weight: Weight | None) -> Self:
+        """Before a weight, sparse features stay sparse, and must have no gain or offset."""
+        return cls(x.base if x.sparse and weight else x.dense().contiguous().numpy(), weight)
 
     def forward(self, tokens: np.ndarray, batch: Batch) -> tuple[np.ndarray, Any]:
         mix, x = softmax(product(self.x, transposed(tokens))), self.x

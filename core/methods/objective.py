@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from core.engine import Adam
+from core.engine.kernels import uses_kernels
 from core.engine.line import Pass
-from core.engine.tape import uses_kernels
 from core.methods import objective_kernels as kernels
 from core.methods.loop import Losses
 

@@ -11,6 +11,7 @@ from core.engine import Adam, Batch
 from core.methods.loop import fit
 from core.methods.task import Result, Task, TrainingSettings
 from core.prompts import Adapter, InputPrompt
+from core.prompts.applying import run_prompted
 
 Loss = Callable[[Batch, Tensor], Tensor]
 
@@ -48,7 +49,7 @@ def tune_prompt(task: Task, settings: TrainingSettings, prompt: Adapter) -> Resu
     model, labels = task.model, labels_of(task)
 
     def loss(batch: Batch, positions: Tensor) -> Tensor:
-        logits, truth = prompt.forward(model, batch).logits, labels[positions]
+        logits, truth = run_prompted(model, prompt, batch).logits, labels[positions]
         if not model.independent:
             return F.cross_entropy(logits, truth)
         each = F.binary_cross_entropy_with_logits(logits, truth.float(), reduction="none")

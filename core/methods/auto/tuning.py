@@ -47,7 +47,7 @@ class Tuning(InputPrompt):
         steps: int,
         rate: float,
     ) -> FeatureMap:
-        """Takes full-batch steps on the `chosen` items, from `start`, at a rate that falls to zero."""
+        """From `start`, takes full-batch steps on the `chosen` items at a rate that falls to 0."""
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         optimizer, first = Adam(self.parameters(), rate), self.task.steps

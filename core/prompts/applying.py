@@ -1,4 +1,4 @@
-"""Applies each request's own prompt to its rows of one batch."""
+"""Applies prompts, by quicker ways than their own where there are any."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from core.engine import Features
-from core.engine.tape import uses_kernels
-from core.engine.tokens import add_own_tokens
+from core.engine import Batch, Features, FrozenModel, Output
+from core.engine.kernels import uses_kernels
+from core.engine.tape import run_stages
+from core.engine.tokens import AddTokens, add_own_tokens
 from core.graphs.graphs import offsets
-from ugprompt.prompts import FeatureMap, InputPrompt, TokenPrompt
+from ugprompt.prompts import Adapter, FeatureMap, InputPrompt, TokenPrompt
+
+# On wider features, leaving the tokens' sum of low rank unevaluated saves more than kernels do.
+NARROW_FEATURES = 128
+
+
+def run_prompted(
+    model: FrozenModel, adapter: Adapter | None, batch: Batch, x: Features | None = None
+) -> Output:
+    """`x` stands in for the batch's features, as a masked view does in training."""
+    if adapter is not None and type(adapter) is not TokenPrompt:
+        return adapter.forward(model, batch) if x is None else adapter.forward(model, batch, x)
+    return model.run(batch, _prompted(adapter, model.features(batch) if x is None else x))
 
 
 def prompt_together(prompts: Sequence[Any], x: Features, sizes: list[int]) -> Features:
@@ -36,4 +49,7 @@ def _by_row(vectors: list[Tensor], owner: Tensor) -> Tensor:
 
 
 def _prompted(prompt: InputPrompt | None, x: Features) -> Features:
+    narrow = not x.sparse and x.shape[1] <= NARROW_FEATURES
+    if narrow and type(prompt) is TokenPrompt and uses_kernels(tokens := prompt.tokens):
+        return Features(run_stages([AddTokens.to(x, None)], tokens, None))
     return x if prompt is None else prompt.prompt(x)
