@@ -12,10 +12,10 @@ from core.engine.links import Aggregation
 from core.engine.products import Constant, Weight
 from core.engine.stages import (
     Aggregate,
-    AggregateAndProject,
     AggregateOntoOwn,
-    MaximaAndProject,
+    Maxima,
     Project,
+    ProjectWithRoot,
     Shift,
 )
 from core.engine.tape import Stage, run_stages
@@ -61,7 +61,7 @@ class Propagation(Affine):
         if self.root is None:
             return [Aggregate(self.aggregation), *super().stages()]
         weight, root = Weight(self.weight), Weight(self.root, self.bias)
-        return [AggregateAndProject(self.aggregation, weight, root, self.relu)]
+        return [ProjectWithRoot(Aggregate(self.aggregation), weight, root, self.relu)]
 
     def split(self) -> tuple[Weight, list[Stage]]:
         bias = Constant(self.bias)
@@ -81,7 +81,8 @@ class MaxPropagation(Affine):
         return replace(super().rescaled(gain, offset), root=self.root * gain)
 
     def stages(self) -> list[Stage]:
-        return [MaximaAndProject(Weight(self.weight), Weight(self.root, self.bias), self.relu)]
+        weight, root = Weight(self.weight), Weight(self.root, self.bias)
+        return [ProjectWithRoot(Maxima(), weight, root, self.relu)]
 
     def split(self) -> tuple[None, list[Stage]]:
         return None, self.stages()

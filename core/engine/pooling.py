@@ -7,8 +7,9 @@ from torch import Tensor
 
 from core.engine import pooling_kernels as kernels
 from core.engine.batch import Batch
-from core.engine.maxima import maxima, maxima_gradient
 from core.engine.products import Array
+from core.engine.sparse import Pattern
+from core.engine.stages import Maxima
 from core.engine.tape import run_stages
 
 
@@ -44,11 +45,6 @@ class SumPool(Pool):
         return rows.div_(batch.ptr.diff().unsqueeze(1)) if self.mean else rows
 
 
-class MaxPool(Pool):
-    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
-        out = maxima(batch.membership.pattern, x)
-        return out, (batch.membership.pattern, x, out)
-
-    def backward(self, gradient: Array, kept: Any) -> Array:
-        members, x, out = kept
-        return maxima_gradient(members, x, out, gradient)
+class MaxPool(Maxima, Pool):
+    def groups(self, batch: Batch) -> Pattern:
+        return batch.membership.pattern

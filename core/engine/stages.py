@@ -18,6 +18,7 @@ from core.engine.products import (
     side_by_side,
     through_relu,
 )
+from core.engine.sparse import Pattern
 
 
 @dataclass(frozen=True)
@@ -68,25 +69,41 @@ class Aggregate:
         return product(adjacency.transposed, through_relu(gradient, out))
 
 
-@dataclass(frozen=True)
-class AggregateAndProject:
-    """relu(A x W + x R + b)"""
+class Maxima:
+    """The maximum of x over each node's neighbours."""
 
-    aggregation: Aggregation
+    def groups(self, batch: Batch) -> Pattern:
+        return batch.adjacency(Aggregation("sum")).pattern
+
+    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
+        groups = self.groups(batch)
+        out = maxima(groups, x)
+        return out, (groups, x, out)
+
+    def backward(self, gradient: Array, kept: Any) -> Array:
+        groups, x, out = kept
+        return maxima_gradient(groups, x, out, gradient)
+
+
+@dataclass(frozen=True)
+class ProjectWithRoot:
+    """relu(m W + x R + b), where m is what `neighbours` makes of x."""
+
+    neighbours: Aggregate | Maxima
     weight: Weight
     root: Weight  # with the bias
     relu: bool
 
     def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
-        adjacency = batch.adjacency(self.aggregation)
-        out = product(product(adjacency, x), self.weight.like(x), self.root.apply(x), self.relu)
-        return out, (adjacency, out if self.relu else None)
+        messages, kept = self.neighbours.forward(x, batch)
+        out = product(messages, self.weight.like(x), self.root.apply(x), self.relu)
+        return out, (kept, out if self.relu else None)
 
     def backward(self, gradient: Array, kept: Any) -> Array:
-        adjacency, out = kept
+        of_neighbours, out = kept
         gradient = through_relu(gradient, out)
-        sent, own = self.weight.transposed.apply(gradient), self.root.transposed.apply(gradient)
-        return product(adjacency.transposed, sent, own)
+        sent = self.neighbours.backward(self.weight.transposed.apply(gradient), of_neighbours)
+        return product(gradient, self.root.transposed.like(gradient), sent)
 
 
 @dataclass(frozen=True)
@@ -101,24 +118,3 @@ class AggregateOntoOwn:
 
     def backward(self, gradient: Array, kept: Any) -> Array:
         return side_by_side(product(kept.transposed, gradient), gradient)
-
-
-@dataclass(frozen=True)
-class MaximaAndProject:
-    """relu(m W + x R + b), where m is the maximum of x over each node's neighbours."""
-
-    weight: Weight
-    root: Weight  # with the bias
-    relu: bool
-
-    def forward(self, x: Array, batch: Batch) -> tuple[Array, Any]:
-        neighbours = batch.adjacency(Aggregation("sum")).pattern
-        peaks = maxima(neighbours, x)
-        out = product(peaks, self.weight.like(x), self.root.apply(x), self.relu)
-        return out, (neighbours, x, peaks, out if self.relu else None)
-
-    def backward(self, gradient: Array, kept: Any) -> Array:
-        neighbours, x, peaks, out = kept
-        gradient = through_relu(gradient, out)
-        sent = maxima_gradient(neighbours, x, peaks, self.weight.transposed.apply(gradient))
-        return product(gradient, self.root.transposed.like(x), sent)
