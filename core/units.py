@@ -19,12 +19,18 @@ def hops_of(adapter: Adapter | None, asked: int | None) -> int | None:
 def check_unit(program: Program, adapter: Adapter | None, graphs: Graphs, hops: int | None) -> None:
     unit = unit_of(program, graphs, hops)
     if isinstance(adapter, Head):
-        of_nodes = "nodes" if graphs.pairs is None else "pairs"
-        _check_head(adapter, of_nodes if unit == "nodes" else "graphs")
+        _check_head(adapter, head_unit(graphs, of_nodes=unit == "nodes"))
     elif program.classes is None:
         raise InputError("This model has no head, so only a few-shot prompt can give it classes.")
     elif unit == "nodes" and graphs.pairs is not None:
         raise InputError("This model classifies nodes, so it cannot score `pairs`.")
+
+
+def head_unit(graphs: Graphs, of_nodes: bool) -> str:
+    """What a few-shot head classifies. To it, the subgraphs around nodes are graphs."""
+    if not of_nodes:
+        return "graphs"
+    return "nodes" if graphs.pairs is None else "pairs"
 
 
 def _check_head(head: Head, asked: str) -> None:

@@ -10,13 +10,14 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from core.engine import Batch, Features, FrozenModel, Items, Links, Output
+from core.engine import Batch, Features, FrozenModel, Items, Links, NodeItems, Output
 from core.graphs import Graphs
 from core.methods.supervised import labels_of, minimize
 from core.methods.task import Result, Task, TrainingSettings
 from core.prompts import Adapter
-from core.prompts.head import Head, unit_in
+from core.prompts.head import Head
 from core.scoring import outputs
+from core.units import head_unit
 from ugprompt.errors import InputError, LimitError
 from ugprompt.program.schema import Program
 
@@ -57,7 +58,7 @@ def _on_node_pairs(task: Task) -> bool:
 
 def make_head(task: Task, kind: Callable[..., HeadT], names: list[str] | None, *more: Any) -> HeadT:
     model = task.model
-    unit = unit_in(model, task.items.batch(np.arange(1)))
+    unit = head_unit(task.graphs, of_nodes=isinstance(task.items, NodeItems))
     classes = len(names) if names else model.program.classes
     head = kind(unit, model.embedding_width, classes, *more).to(model.device)
     head.class_names = names

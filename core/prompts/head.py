@@ -18,12 +18,6 @@ def neighbourhood_sums(nodes: Tensor, batch: Batch) -> Tensor:
     return batch.adjacency(SELF_AND_NEIGHBOURS) @ nodes
 
 
-def unit_in(model: FrozenModel, batch: Batch) -> str:
-    if batch.pairs is not None:
-        return "pairs"
-    return "graphs" if batch.nodes is None and model.program.task == "graph" else "nodes"
-
-
 def class_means(embedding: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """[C, h], and which classes have an item."""
     embedding, labels = embedding[labels >= 0], labels[labels >= 0]
