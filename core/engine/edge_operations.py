@@ -12,10 +12,9 @@ from torch import Tensor
 
 from core.engine import edge_kernels as kernels
 from core.engine.kernels import uses_kernels
-from core.engine.product_kernels import NO_FLOOR
+from core.engine.product_kernels import NO_FLOOR, NO_START
 from core.engine.softmax import softmax_by, through_softmax
 
-_NO_EXTRA = np.zeros((0, 0), np.float32)
 #: From the gradient in an operation's result to those in its inputs.
 Backward = Callable[[Tensor], tuple[Tensor, ...]]
 
@@ -59,7 +58,7 @@ def dots(a: Tensor, first: Tensor, b: Tensor, second: Tensor) -> Tensor:
     left, i, right, j = _pairs(a, first, b, second)
 
     def backward(gradient: Tensor) -> tuple[Tensor, ...]:
-        weighted, width = (_NO_EXTRA, NO_FLOOR, _by_head(gradient)), left.shape[1]
+        weighted, width = (NO_START, NO_FLOOR, _by_head(gradient)), left.shape[1]
         of_a = kernels.send(right, j, i, *weighted, len(left), width)
         return _like(of_a, a), _like(kernels.send(left, i, j, *weighted, len(right), width), b)
 
@@ -150,7 +149,7 @@ def _pairs(a: Tensor, first: Tensor, b: Tensor, second: Tensor) -> tuple[np.ndar
 def _extra(value: Any, rows: int, x: Tensor) -> np.ndarray:
     """A constant with rows like those of x."""
     if value is None:
-        return _NO_EXTRA
+        return NO_START
     _require(_is_floats(value) and not value.requires_grad and value.shape == (rows, *x.shape[1:]))
     return _matrix(value)
 

@@ -49,12 +49,9 @@ def aligned(rows: int, width: int) -> np.ndarray:
 @kernel(f"({MATRIX},)")
 def transposed(matrix: np.ndarray) -> np.ndarray:
     out = aligned(matrix.shape[1], len(matrix))
-    for top in range(0, len(matrix), 4 * LINE_FLOATS):  # so that the rows read stay in the cache
-        rows = matrix[top : top + 4 * LINE_FLOATS]
-        for column in range(len(out)):
-            part = out[column, top:]
-            for row in range(len(rows)):
-                part[row] = rows[row, column]
+    for column in range(len(out)):
+        for row in range(len(matrix)):
+            out[column, row] = matrix[row, column]
     return out
 
 

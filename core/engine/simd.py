@@ -13,9 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from core.engine.kernels import LINE_FLOATS
+
 # Six wide vectors, and one more, fit the registers. A narrow one is a single register.
 WIDE, NARROW = (64, 16) if torch.backends.cpu.get_cpu_capability() == "AVX512" else (16, 8)
-LINE_BYTES = 64
 _INT = ir.IntType(32)
 
 
@@ -116,8 +117,8 @@ def prefetch(_: Any, array: Any, row: Any, strip: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = builder.bitcast(_place(context, builder, signature, args)[0], cgutils.voidptr_t)
-        for offset in range(0, 4 * strip.vector.lanes, LINE_BYTES):
-            line, for_reading = builder.gep(first, [_INT(offset)]), map(_INT, (0, 3, 1))
+        for offset in range(0, strip.vector.lanes, LINE_FLOATS):
+            line, for_reading = builder.gep(first, [_INT(4 * offset)]), map(_INT, (0, 3, 1))
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *for_reading)
 
     return types.void(array, types.intp, strip), emit
