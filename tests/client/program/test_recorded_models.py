@@ -66,8 +66,9 @@ def test_logits_and_prompt_gradients_are_the_modules_own(recorded, name):
         batch = Batch.of(conform(model.program, packed(graphs)), "cpu")
         x = model.features(batch).dense()
         prompt = torch.randn_like(x).mul(0.3).requires_grad_()
-        logits = model.run(batch, Features(x + prompt)).logits
-        got = ENDINGS.get(name, torch.clone)(logits)
+        output = model.run(batch, Features(x + prompt))
+        assert len(output.nodes) == batch.x.shape[0]
+        got = ENDINGS.get(name, torch.clone)(output.logits)
         upstream = torch.randn_like(got)
         with torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t):
             expected = own_output(module, graphs, prompt).reshape(got.shape)
